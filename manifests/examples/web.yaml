@@ -1,0 +1,14 @@
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata:
+  name: web
+spec:
+  replicas: 2
+  template:
+    spec:
+      containers:
+        - name: web
+          image: nginx:1.28
+          ports:
+            - containerPort: 80
+  expose: {}

@@ -1,0 +1,215 @@
+//! The spec. Doc comments here are what `kubectl explain` prints.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{ApplicationStatus, Hidden};
+
+type Strings = BTreeMap<String, String>;
+
+/// The app that should run.
+#[derive(CustomResource, KubeSchema, Clone, Debug, Default, Serialize, Deserialize)]
+#[kube(
+    group = "example.delivion.de",
+    version = "v1alpha1",
+    kind = "Application",
+    namespaced,
+    status = "ApplicationStatus",
+    doc = "A Deployment, with an optional PostgreSQL and an optional Secret fetched from a URL.",
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].status"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
+    printcolumn(name = "Available", type_ = "integer", json_path = ".status.availableReplicas"),
+    printcolumn(name = "Database", type_ = "integer", json_path = ".status.database.readyReplicas"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    validation = Rule::new("size(self.metadata.name) <= 63")
+        .message("the name becomes a label value: use at most 63 characters"),
+    validation = Rule::new(
+        "!has(self.spec.database) || !has(self.spec.database.enable) || !self.spec.database.enable || self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$')"
+    ).message("with a database, use a name of at most 40 characters that starts with a letter and has no dots"),
+    validation = Rule::new("!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
+        .message("with expose, the name becomes a Service's: start it with a letter and use no dots")
+)]
+pub struct ApplicationSpec {
+    /// How many pods to run. When absent, the count is left to whoever scales the Deployment.
+    #[schemars(range(min = 0))]
+    pub replicas: Option<i32>,
+    /// While true, no child is written.
+    pub suspend: Option<bool>,
+    /// How pods are replaced, as on a Deployment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub strategy: Option<Value>,
+    /// A whole pod template, as on a Deployment.
+    #[schemars(schema_with = "any_object")]
+    pub template: Hidden<Value>,
+    /// A Service for the containers' ports, named like the Application.
+    pub expose: Option<Expose>,
+    /// A PostgreSQL for this app.
+    pub database: Option<Database>,
+    /// A Secret fetched from a URL and mounted at /external-secret.
+    pub externalsecret: Option<ExternalSecret>,
+    /// Ignored. Earlier controllers wrote it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub deploymentstatus: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Expose {
+    /// The Service's type. The default is ClusterIP.
+    #[serde(rename = "type")]
+    pub type_: Option<ServiceType>,
+    /// The Service's number for the first container port. The default is the container's own.
+    #[schemars(range(min = 1, max = 65535))]
+    pub port: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub enum ServiceType {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Database {
+    /// Whether the database runs. Turning it off keeps its volumes.
+    pub enable: Option<bool>,
+    /// The database's settings.
+    pub spec: Option<DatabaseSpec>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct DatabaseSpec {
+    /// The database's name, unless the secret or the configmap sets POSTGRES_DB. The default is the user's name.
+    pub dbname: Option<String>,
+    /// The size of each instance's volume. It can grow, never shrink. The default is 1Gi.
+    #[x_kube(validation = Rule::new(
+        "type(self) == int ? self > 0 : self == '' || isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))"
+    ).message("use a positive size, such as 10Gi"))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "size")]
+    pub disksize: Option<IntOrString>,
+    /// How many instances to run: one primary, the rest standbys. 0 stops the database and keeps its data. The default is 1.
+    #[schemars(range(min = 0, max = 32))]
+    pub clustersize: Option<i32>,
+    /// Settings for the database and the app. A name with no data refers to a ConfigMap of your own.
+    pub configmap: Option<Embedded>,
+    /// Credentials for the database and the app. A name with no data refers to a Secret of your own.
+    pub secret: Option<Embedded>,
+    /// A Debian-based PostgreSQL image. The default is postgres:18, chosen once for each database.
+    pub image: Option<String>,
+    /// The volumes' storage class. It cannot change later.
+    pub storage_class_name: Option<String>,
+    /// The database container's requests and limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub resources: Option<Value>,
+    /// Labels that a node must have to run the database.
+    pub node_selector: Option<Strings>,
+    /// The database pods' tolerations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_objects")]
+    pub tolerations: Option<Vec<Value>>,
+    /// Secrets for pulling the database's image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_objects")]
+    pub image_pull_secrets: Option<Vec<Value>>,
+    /// What happens to the volumes when the Application is deleted. The default is Retain.
+    pub deletion_policy: Option<DeletionPolicy>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    Retain,
+    Delete,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Embedded {
+    /// The object's name, labels and annotations.
+    pub metadata: Option<EmbeddedMetadata>,
+    /// The content: text in a configmap, base64 in a secret.
+    pub data: Option<Hidden<Strings>>,
+    /// The content as text. It wins over data.
+    pub string_data: Option<Hidden<Strings>>,
+    /// Ignored.
+    pub api_version: Option<String>,
+    /// Ignored.
+    pub kind: Option<String>,
+    /// Ignored: the Secret is always Opaque.
+    #[serde(rename = "type")]
+    pub type_: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct EmbeddedMetadata {
+    /// The object's name.
+    pub name: Option<String>,
+    /// Labels for the object.
+    pub labels: Option<Strings>,
+    /// Annotations for the object.
+    pub annotations: Option<Strings>,
+    /// Ignored: children are always in the Application's namespace.
+    pub namespace: Option<String>,
+    /// Ignored.
+    pub creation_timestamp: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ExternalSecret {
+    /// An http or https URL that answers with a JSON object. Empty means no external secret.
+    pub url: Option<Hidden<String>>,
+    /// Set it to true to fetch again. The reconciler sets it back after a fetch that worked.
+    pub reload: Option<bool>,
+    /// How often to fetch again, such as 5m. When absent, never on a timer.
+    pub refresh_interval: Option<String>,
+    /// A Secret whose keys and values become request headers. It needs the label example.delivion.de/secret-headers: "true".
+    pub headers_secret: Option<String>,
+    /// A JSON Pointer to the object that holds the keys, such as /data/data.
+    pub path: Option<String>,
+}
+
+/// Earlier controllers stored "" for every string that was not given.
+pub fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}
+
+impl DatabaseSpec {
+    pub fn size(&self) -> String {
+        match &self.disksize {
+            Some(IntOrString::Int(bytes)) => bytes.to_string(),
+            Some(IntOrString::String(size)) if !size.is_empty() => size.clone(),
+            _ => "1Gi".into(),
+        }
+    }
+}
+
+// The typed pod schema would make the CRD too large for `kubectl apply`, and prune newer fields.
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": any_object(generator)})
+}
+
+fn size(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-int-or-string": true, "maxLength": 32})
+}

@@ -1,0 +1,89 @@
+//! Every name, label and annotation that ends up in a cluster. Users have them stored: none may change.
+
+use super::{Kind, Ref};
+
+pub const PROGRAM: &str = "app-reconciler";
+pub const GROUP: &str = "example.delivion.de";
+pub const API_VERSION: &str = "example.delivion.de/v1alpha1";
+
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+pub const INSTANCE: &str = "app.kubernetes.io/instance";
+/// Selects an app's pods. Under our own prefix, so that no label in a user's template can widen it.
+pub const APP_POD: &str = "example.delivion.de/app";
+pub const DATABASE_POD: &str = "example.delivion.de/database";
+pub const SECRET_HEADERS: &str = "example.delivion.de/secret-headers";
+
+/// Annotations under this prefix are ours wherever they appear on a child.
+pub const PREFIX: &str = "example.delivion.de/";
+/// The label and annotation keys that came from the spec, so that they can leave with it.
+pub const OWN_LABELS: &str = "example.delivion.de/labels";
+pub const OWN_ANNOTATIONS: &str = "example.delivion.de/annotations";
+/// A keyed hash of configuration. On a pod template it rolls the pods; on a fetched Secret it shows edits.
+pub const CONTENT: &str = "example.delivion.de/content";
+/// A keyed hash of the settings that a fetched Secret came from.
+pub const SOURCE: &str = "example.delivion.de/source";
+/// On the StatefulSet: the default when it was made. On the primary's claim: the last one that ran.
+pub const IMAGE: &str = "example.delivion.de/image";
+
+pub const FINALIZER: &str = "example.delivion.de/delete-volumes";
+
+pub fn deployment(app: &str) -> Ref {
+    Ref::new(Kind::Deployment, format!("{app}-deployment"))
+}
+
+pub fn app_service(app: &str) -> Ref {
+    Ref::new(Kind::Service, app)
+}
+
+pub fn stateful_set(app: &str) -> Ref {
+    Ref::new(Kind::StatefulSet, format!("{app}-statefulset"))
+}
+
+pub fn database_pod(app: &str, ordinal: i64) -> Ref {
+    Ref::new(Kind::Pod, format!("{app}-statefulset-{ordinal}"))
+}
+
+pub fn claim(app: &str, ordinal: i64) -> Ref {
+    Ref::new(Kind::PersistentVolumeClaim, format!("data-{app}-statefulset-{ordinal}"))
+}
+
+/// The instance that a claim of `app` belongs to.
+pub fn claim_ordinal(app: &str, claim: &str) -> Option<i64> {
+    claim.strip_prefix(&format!("data-{app}-statefulset-"))?.parse().ok()
+}
+
+pub fn primary_service(app: &str) -> Ref {
+    Ref::new(Kind::Service, format!("{app}-service"))
+}
+
+pub fn read_service(app: &str) -> Ref {
+    Ref::new(Kind::Service, format!("{app}-read"))
+}
+
+pub fn scripts(app: &str) -> Ref {
+    Ref::new(Kind::ConfigMap, format!("{app}-scripts"))
+}
+
+pub fn default_secret(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-dbdefaultsecret"))
+}
+
+pub fn connection(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-connection"))
+}
+
+pub fn internal(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-internal"))
+}
+
+pub fn external_secret(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-externalsecret"))
+}
+
+/// Whether Kubernetes takes this as an object's name.
+pub fn is_valid(name: &str) -> bool {
+    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let label =
+        |part: &str| part.starts_with(edge) && part.ends_with(edge) && part.chars().all(|c| edge(c) || c == '-');
+    name.len() <= 253 && name.split('.').all(label)
+}

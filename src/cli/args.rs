@@ -1,0 +1,240 @@
+//! The flags. Doc comments here are `--help`.
+
+use std::ffi::OsString;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{
+    ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind,
+    parser::ValueSource,
+};
+use kube::core::Selector;
+
+use crate::cluster::{Scope, parse_selector};
+use crate::source::Allowed;
+
+const EXAMPLES: &str = "\
+Examples:
+  app-reconciler crd | kubectl apply -f -     install the CRD
+  app-reconciler -n shop --dry-run            see what would be done
+  app-reconciler -n shop                      do it, and keep doing it
+  app-reconciler --dry-run -f apps/           plan files before applying them
+  app-reconciler status -n shop web           why is web not ready?
+
+Exit codes: 0 fine, 1 failure, 2 usage, 3 changes pending (--exit-code)";
+
+/// Turns each Application into a Deployment, an optional PostgreSQL and a Secret fetched from a URL.
+#[derive(Parser)]
+#[command(name = "app-reconciler", version, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub run: Run,
+    #[command(flatten)]
+    pub target: Target,
+    /// The format of logs, which go to stderr
+    #[arg(long, global = true, value_enum, default_value_t, value_name = "FORMAT", help_heading = "Logs")]
+    pub log_format: Format,
+    /// Log more: once for decisions, twice for every request
+    #[arg(short, long, global = true, action = ArgAction::Count, help_heading = "Logs")]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// Print the children of the Applications in files, with no cluster
+    Render {
+        /// A file, a directory, or - for standard input (repeatable)
+        #[arg(short, long, required = true, value_name = "FILE")]
+        filename: Vec<PathBuf>,
+        /// json is one v1 List
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Manifests,
+        /// Print the values in Secrets
+        #[arg(long)]
+        show_secrets: bool,
+    },
+    /// List Applications, or show one with its children and conditions
+    Status {
+        /// The Application to show
+        name: Option<String>,
+        /// The format of the result
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+    },
+    /// Print a completion script
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Cluster and scope")]
+pub struct Target {
+    /// The default is KUBECONFIG, then ~/.kube/config, then the pod's service account
+    #[arg(long, global = true, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    pub context: Option<String>,
+    /// A namespace to work in (repeatable); the default is the context's
+    #[arg(short, long, global = true, value_name = "NS", value_parser = namespace)]
+    pub namespace: Vec<String>,
+    /// Work in every namespace
+    #[arg(short = 'A', long, global = true, conflicts_with = "namespace")]
+    pub all_namespaces: bool,
+    /// A namespace to leave alone (repeatable); it wins over -n and -A
+    #[arg(long, global = true, value_name = "NS", value_parser = namespace)]
+    pub exclude_namespace: Vec<String>,
+    /// Only Applications with these labels
+    #[arg(short = 'l', long, global = true, value_parser = parse_selector)]
+    pub selector: Option<Selector>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The time between ticks
+    #[arg(long, default_value = "2s", value_name = "TIME", value_parser = interval)]
+    pub interval: Duration,
+    /// Follow watches instead of listing, and tick on change
+    #[arg(long)]
+    pub watch: bool,
+    /// Tick until nothing is left to do, then exit
+    #[arg(long)]
+    pub once: bool,
+    /// How many Applications are worked on at once
+    #[arg(long, default_value_t = 16, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub concurrency: u16,
+    /// Take over the Go controller's objects
+    #[arg(long)]
+    pub adopt: bool,
+
+    /// Print the planned actions and exit; store nothing
+    #[arg(long, help_heading = "Plan")]
+    pub dry_run: bool,
+    /// Plan as if this file, directory or - were applied (repeatable)
+    #[arg(short, long, requires = "dry_run", value_name = "FILE", help_heading = "Plan")]
+    pub filename: Vec<PathBuf>,
+    /// Exit with 3 when there are actions
+    #[arg(long, requires = "dry_run", help_heading = "Plan")]
+    pub exit_code: bool,
+    /// The format of the plan
+    #[arg(
+        short,
+        long,
+        requires = "dry_run",
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        help_heading = "Plan"
+    )]
+    pub output: Format,
+
+    /// Write only while holding a Lease in the pod's, or the context's, namespace
+    #[arg(long, help_heading = "In a cluster")]
+    pub leader_elect: bool,
+    /// The Lease's name; give each shard its own
+    #[arg(long, requires = "leader_elect", default_value = "app-reconciler", value_name = "NAME", value_parser = lease_name, help_heading = "In a cluster")]
+    pub lease_name: String,
+    /// Serve /healthz, /readyz and /metrics here, such as :8080
+    #[arg(long, value_name = "ADDR", value_parser = address, help_heading = "In a cluster")]
+    pub listen: Option<SocketAddr>,
+
+    /// Fetch only from these (repeatable); needed for loopback and link-local addresses
+    #[arg(long, value_name = "HOST|CIDR", help_heading = "External secrets")]
+    pub secret_allow: Vec<Allowed>,
+    /// PEM certificates to trust besides the system's
+    #[arg(long, value_name = "FILE", help_heading = "External secrets")]
+    pub secret_ca_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Manifests {
+    #[default]
+    Yaml,
+    Json,
+}
+
+impl Cli {
+    /// Exits with 2 on a usage error.
+    pub fn from_env() -> Self {
+        // The Go controller took -kubeconfig, with one dash.
+        let arguments = std::env::args_os().map(|argument| match argument.to_str() {
+            Some(text) if text == "-kubeconfig" || text.starts_with("-kubeconfig=") => {
+                OsString::from(format!("-{text}"))
+            }
+            _ => argument,
+        });
+        let mut command = Self::command();
+        let matches = command.clone().get_matches_from(arguments);
+        if let Some(subcommand) = matches.subcommand_name() {
+            let given = |id: &clap::Id| matches.value_source(id.as_str()) == Some(ValueSource::CommandLine);
+            let stray = command.get_arguments().find(|flag| !flag.is_global_set() && given(flag.get_id()));
+            if let Some(flag) = stray.and_then(|flag| flag.get_long()).map(String::from) {
+                command
+                    .error(ErrorKind::ArgumentConflict, format!("--{flag} cannot come before `{subcommand}`"))
+                    .exit();
+            }
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+}
+
+impl Target {
+    /// Exits with 2 if nothing is left of it.
+    pub fn scope(&self, default_namespace: &str) -> Scope {
+        let mut parts: Vec<Option<String>> = match self.namespace.as_slice() {
+            _ if self.all_namespaces => vec![None],
+            [] => vec![Some(default_namespace.into())],
+            named => named.iter().cloned().map(Some).collect(),
+        };
+        parts.sort();
+        parts.dedup();
+        parts.retain(|part| part.as_ref().is_none_or(|namespace| !self.exclude_namespace.contains(namespace)));
+        if parts.is_empty() {
+            Cli::command()
+                .error(ErrorKind::ArgumentConflict, "--exclude-namespace leaves no namespace; add -A, or another -n")
+                .exit();
+        }
+        Scope { parts, excluded: self.exclude_namespace.iter().cloned().collect(), selector: self.selector.clone() }
+    }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let valid = crate::api::names::is_valid(text) && text.len() <= 63 && !text.contains('.');
+    valid
+        .then(|| text.into())
+        .ok_or("a namespace has up to 63 lower-case letters, digits and '-'; repeat the flag for several")
+}
+
+fn lease_name(text: &str) -> Result<String, &'static str> {
+    crate::api::names::is_valid(text).then(|| text.into()).ok_or("use lower-case letters, digits, '-' and '.'")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_millis(10)..=Duration::from_secs(86_400);
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| range.contains(time))
+        .ok_or("give a time from 10ms to 24h with its unit, such as 2s")
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    text.to_socket_addrs()
+        .ok()
+        .and_then(|mut found| found.next())
+        .ok_or("give a host and a port, such as 127.0.0.1:8080 or :8080")
+}

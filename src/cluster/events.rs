@@ -1,0 +1,38 @@
+//! Events on an Application.
+
+use http::Method;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use serde_json::json;
+
+use super::client::{Call, Client, write_query};
+use crate::api::{Object, names};
+use crate::error::Result;
+use crate::text::shorten;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Client {
+    pub async fn publish(&self, application: &Object, event: &Event) -> Result<()> {
+        let (namespace, name, now) = (application.namespace(), application.name(), Timestamp::now());
+        let body = json!({
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": format!("{}.{:x}", application.uid(), now.as_nanosecond())},
+            "involvedObject": {"apiVersion": names::API_VERSION, "kind": "Application", "namespace": namespace, "name": name, "uid": application.uid()},
+            "type": if event.warning { "Warning" } else { "Normal" },
+            "reason": event.reason,
+            "message": shorten(&event.message, 1024),
+            "source": {"component": names::PROGRAM},
+            "firstTimestamp": Time(now),
+            "lastTimestamp": Time(now),
+            "count": 1,
+        });
+        let path = format!("/api/v1/namespaces/{namespace}/events{}", write_query(false));
+        self.call(Call::write(Method::POST, path, &body)).await.map(drop)
+    }
+}

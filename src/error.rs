@@ -1,0 +1,40 @@
+//! What can go wrong. Each message names the cause and, where there is one, the fix.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Message(String),
+    #[error("cannot reach the API server at {server}: {cause}; check that it runs, and --kubeconfig and --context")]
+    Unreachable { server: String, cause: String },
+    #[error("the cluster has no Application CRD; install it with `app-reconciler crd | kubectl apply -f -`")]
+    NoCrd,
+    #[error("the API server did not accept our credentials; log in again, or check --kubeconfig and --context")]
+    Unauthorized,
+    /// Denied by authorization, as opposed to admission.
+    #[error("{0}; grant the rules in manifests/base/role.yaml, or choose another --namespace")]
+    Forbidden(String),
+    /// Any other error reply. `missing` is set when the server says that a named object does not exist.
+    #[error("{message}")]
+    Server { code: u16, message: String, missing: bool },
+    #[error("this instance does not hold the Lease")]
+    NotLeader,
+    #[error("the Application does not match --selector")]
+    NotSelected,
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        if let Error::Server { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Error::Server { missing: true, .. })
+    }
+
+    /// The server understood and said no. Nothing was stored, and trying again at once would not help.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Error::Forbidden(_)) || matches!(self.code(), Some(400 | 403 | 404 | 413 | 422))
+    }
+}
