@@ -22,18 +22,19 @@ pub fn unified(app: &str, before: Option<&Object>, after: Option<&Object>) -> St
     // Scripts are long, and hashes mean nothing to a reader. Others' annotations on a Secret can hold a copy of it.
     let scripts = object.to_ref() == names::scripts(app);
     for field in ["/data", "/binaryData"] {
-        mask(&mut old, &mut new, field, if scripts { "(script)" } else { MASK }, |key| {
+        mask(&mut old, &mut new, field, if scripts { "script" } else { MASK }, |key| {
             scripts || is_secret(object.kind, key)
         });
     }
     for field in ["/metadata/annotations", "/spec/template/metadata/annotations"] {
         let is_hash = |key: &str| [names::CONTENT, names::SOURCE].contains(&key);
-        mask(&mut old, &mut new, field, "(hash)", is_hash);
+        mask(&mut old, &mut new, field, "hash", is_hash);
         mask(&mut old, &mut new, field, MASK, |key| {
             key.ends_with("/last-applied-configuration") || object.kind.holds_data() && !key.starts_with(names::PREFIX)
         });
     }
-    let [old, new] = [old, new].map(|side| if side.is_null() { String::new() } else { output::yaml(&side) });
+    let [old, new] =
+        [old, new].map(|side| if entries(&side).next().is_none() { String::new() } else { output::yaml(&side) });
 
     let diff = TextDiff::from_lines(&old, &new);
     let mut text = String::new();

@@ -137,7 +137,8 @@ fn write_step(out: &mut String, step: &Step) {
     if let Some(warning) = step.warning {
         let _ = writeln!(out, "    {YELLOW}warning: {warning}{YELLOW:#}");
     }
-    for line in step.diff.lines() {
+    // All of a deleted object goes, and a page of it would bury the warning.
+    for line in step.diff.lines().filter(|_| step.verb != Verb::Delete) {
         let style = match line.chars().next() {
             Some('+') => GREEN,
             Some('-') => RED,

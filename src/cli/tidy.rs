@@ -54,7 +54,7 @@ const ASSIGNED: [(&str, &str); 6] = [
     ("ports", "nodePort"),
     ("volumeClaimTemplates", "status"),
 ];
-const MEANINGLESS_IF_EMPTY: [&str; 9] = [
+const MEANINGLESS_IF_EMPTY: &[&str] = &[
     "resources",
     "securityContext",
     "metadata",
@@ -64,6 +64,8 @@ const MEANINGLESS_IF_EMPTY: [&str; 9] = [
     "updateStrategy",
     "rollingUpdate",
     "nodeSelector",
+    "externalsecret",
+    "spec",
 ];
 
 pub fn tidy(object: &Object) -> Value {

@@ -161,7 +161,9 @@ impl Client {
             // Orphaning changes only the version, and re-creating changes the UID.
             let preconditions = json!({"uid": action.before.as_ref().map(Object::uid), "resourceVersion": version});
             let options = json!({"preconditions": preconditions, "propagationPolicy": "Background", "dryRun": dry_run.then_some(["All"])});
-            return match self.call(Call::write(Method::DELETE, path(namespace, &action.target), &options)).await {
+            // The server goes by the body. The query is what shows in an audit log.
+            let path = path(namespace, &action.target) + if dry_run { "?dryRun=All" } else { "" };
+            return match self.call(Call::write(Method::DELETE, path, &options)).await {
                 Ok(body) => Ok(parse(action.target.kind, &body).filter(|held| held.is_deleting())),
                 Err(error) if error.is_missing() => Ok(None),
                 Err(error) => Err(error),

@@ -1,0 +1,176 @@
+//! The figures of `docs/performance.md`. Run with `scripts/bench`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use support::*;
+
+const CHILDREN: usize = 8;
+const IDLE: Duration = Duration::from_secs(20);
+
+fn main() {
+    let sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    for count in if sizes.is_empty() { vec![100, 1000] } else { sizes } {
+        println!("\n{count} Applications, each with a database");
+        let floor = floor(count);
+        println!("  floor: {floor:.1} s");
+        for mode in [Mode::Poll, Mode::Watch] {
+            println!("  {mode:?}");
+            measure(count, mode, floor);
+        }
+    }
+}
+
+fn sixteen_at_a_time(count: usize, work: impl Fn(usize) + Sync) {
+    let next = AtomicUsize::new(0);
+    let worker = || std::iter::repeat_with(|| next.fetch_add(1, SeqCst)).take_while(|n| *n < count).for_each(&work);
+    std::thread::scope(|threads| (0..16).for_each(|_| drop(threads.spawn(worker))));
+}
+
+fn name(n: usize) -> String {
+    format!("app-{n:05}")
+}
+
+fn populate(ns: &Ns, count: usize) {
+    sixteen_at_a_time(count, |n| drop(ns.app(&name(n), database(json!({})))));
+}
+
+/// Seconds for a client that decides nothing: it sends again what the reconciler sent for one Application.
+fn floor(count: usize) -> f64 {
+    let plane: &'static Plane = Box::leak(Box::new(Plane::start("")));
+    let (mut model, ns) = (Ns::on(plane), Ns::on(plane));
+    let recorder = proxy::Proxy::before(&mut model, |exchange| exchange.forward());
+    let original = model.app("model", database(json!({})))["metadata"].take();
+    model.once();
+    let writes: Vec<_> = recorder.server.seen().into_iter().filter(|request| request.method != "GET").collect();
+    assert_eq!(writes.len(), CHILDREN + 2, "the children, a status and an event");
+
+    populate(&ns, count);
+    let script = |app: &Value| {
+        let metadata = &app["metadata"];
+        let adapt = |sent: &str| {
+            sent.replace(&model.name, &ns.name)
+                .replace("model", &text(&metadata["name"]))
+                .replace(&text(&original["uid"]), &text(&metadata["uid"]))
+        };
+        let one = |write: &server::Incoming| {
+            let mut body: Value = serde_json::from_str(&adapt(&String::from_utf8_lossy(&write.body))).unwrap();
+            if write.method == "PUT" {
+                body["metadata"]["resourceVersion"] = metadata["resourceVersion"].clone();
+            }
+            (write.method.clone(), adapt(&write.path), body.to_string())
+        };
+        writes.iter().map(one).collect::<Vec<_>>()
+    };
+    let scripts: Vec<_> = ns.list("applications").iter().map(script).collect();
+    let began = Instant::now();
+    sixteen_at_a_time(count, |n| {
+        for (method, path, body) in &scripts[n] {
+            assert!(plane.send(&plane.token, method, path, Some(body)).0 < 300);
+        }
+    });
+    let seconds = began.elapsed().as_secs_f64();
+    plane.stop();
+    seconds
+}
+
+fn measure(count: usize, mode: Mode, floor: f64) {
+    let plane = Plane::start("");
+    let ns = Ns::on(&plane);
+    populate(&ns, count);
+    let began = Instant::now();
+    let reconciler = ns.start(mode, &["--interval", "2s"]);
+    let created = |share: usize| {
+        while (reconciler.metric("actions_total{kind=\"Deployment\",outcome=\"ok\",verb=\"create\"}") as usize) < share
+        {
+            sleep(Duration::from_millis(100));
+        }
+    };
+    let during = std::thread::scope(|threads| {
+        created(count / 2);
+        let edit = threads.spawn(|| edit(&ns, 0, "web:flood"));
+        created(count);
+        let seconds = began.elapsed().as_secs_f64();
+        println!("    create: {seconds:.1} s, {:.2} x the floor, {:.2} s of CPU", seconds / floor, cpu(&reconciler));
+        edit.join().unwrap()
+    });
+    println!("    an edit in the middle of that: {} ms", during.as_millis());
+
+    reconciler.ticks(2);
+    println!("    idle: {}", idle(&ns, &reconciler));
+    let mut edits: Vec<Duration> = (1..=21)
+        .map(|n| {
+            // So that edits fall all over the interval.
+            sleep(Duration::from_millis(n as u64 * 619 % 2000));
+            edit(&ns, n * 37 % count, &format!("web:{}", n + 1))
+        })
+        .collect();
+    edits.sort();
+    println!("    edit to child updated: median {} ms, slowest {} ms", edits[10].as_millis(), edits[20].as_millis());
+    println!("    peak memory: {:.1} MiB", peak_memory(&reconciler));
+
+    sixteen_at_a_time(10_000, |n| {
+        drop(ns.create(
+            "secrets",
+            json!({"metadata": {"name": format!("other-{n}")}, "stringData": {"a": "b".repeat(200)}}),
+        ))
+    });
+    println!(
+        "    idle beside 10,000 other Secrets: {}; peak memory {:.1} MiB",
+        idle(&ns, &reconciler),
+        peak_memory(&reconciler)
+    );
+    drop(reconciler);
+
+    let (began, restarted) = (Instant::now(), ns.start(mode, &["--interval", "2s"]));
+    while restarted.get("/readyz").0 != 200 {
+        sleep(Duration::from_millis(50));
+    }
+    let ready = began.elapsed().as_secs_f64();
+    println!(
+        "    restart: ready in {ready:.1} s; then {}; peak memory {:.1} MiB",
+        idle(&ns, &restarted),
+        peak_memory(&restarted)
+    );
+}
+
+fn edit(ns: &Ns, n: usize, tag: &str) -> Duration {
+    let began = Instant::now();
+    ns.edit(&name(n), image(tag));
+    while ns.template(&format!("deployments/{}-deployment", name(n)))["spec"]["containers"][0]["image"] != tag {
+        sleep(Duration::from_millis(3) + began.elapsed() / 50);
+    }
+    began.elapsed()
+}
+
+fn idle(ns: &Ns, reconciler: &Reconciler) -> String {
+    ns.requests();
+    let used = cpu(reconciler);
+    sleep(IDLE);
+    let share = (cpu(reconciler) - used) / IDLE.as_secs_f64() * 100.0;
+    let (requests, mut verbs) = (ns.requests(), BTreeMap::new());
+    requests.iter().for_each(|request| *verbs.entry(&request.verb).or_insert(0) += 1);
+    let lists = requests
+        .iter()
+        .filter(|request| {
+            request.verb == "list" && request.resource == "applications" && !request.uri.contains("continue")
+        })
+        .count();
+    format!("{share:.1} % of a core, {verbs:?} in {} s ({lists} rounds of lists)", IDLE.as_secs())
+}
+
+/// Seconds, from the kernel's count in hundredths.
+fn cpu(reconciler: &Reconciler) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", reconciler.child.id())).unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+fn peak_memory(reconciler: &Reconciler) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", reconciler.child.id())).unwrap();
+    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+}

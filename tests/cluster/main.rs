@@ -1,0 +1,19 @@
+//! The binary against a real kube-apiserver, etcd, PostgreSQL and Vault. Run with `scripts/test`.
+
+#[macro_use]
+#[path = "../support/mod.rs"]
+mod support;
+
+mod behaviour;
+mod command;
+mod credentials;
+mod deletion;
+mod dry_run;
+mod external;
+mod faults;
+mod files;
+mod operations;
+mod postgres;
+mod requests;
+mod takeover;
+mod volumes;

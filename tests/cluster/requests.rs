@@ -1,0 +1,238 @@
+//! What the reconciler asks of the server, and what it does when a request goes wrong.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::support::proxy::Proxy;
+use crate::support::server::hang;
+use crate::support::*;
+
+in_both_modes!(
+    the_loop_outlasts_the_server_and_the_crd,
+    a_slow_application_holds_up_no_other,
+    a_failed_list_deletes_nothing
+);
+
+#[test]
+fn an_idle_tick_costs_the_same_for_1_application_as_for_100() {
+    let ns = Ns::on(&BARE);
+    let idle = |count: u32| {
+        (ns.list("applications").len() as u32..count)
+            .for_each(|n| drop(ns.app(&format!("app-{n}"), json!({"expose": {}}))));
+        ns.once();
+        ns.requests();
+        ns.once();
+        ns.requests().into_iter().map(|request| request.verb).collect::<Vec<_>>()
+    };
+    assert_eq!(idle(1), ["list"; 7]);
+    assert_eq!(idle(100), ["list"; 7]);
+    assert_eq!(ns.names().len(), 200);
+}
+
+#[test]
+fn an_idle_watch_makes_no_requests_and_a_change_does_not_wait_for_the_interval() {
+    let ns = Ns::on(&BARE);
+    ns.app("web", database(json!({})));
+    let quick = ns.start(Mode::Watch, &[]);
+    ns.synced("web");
+    ns.assert_idle(&quick);
+    quick.ticks(5);
+    assert_eq!(ns.requests().len(), 0);
+    drop(quick);
+
+    let slow = ns.start(Mode::Watch, &["--interval", "1h"]);
+    wait("the first list", || slow.get("/readyz").0 == 200);
+    ns.edit("web", image("web:2"));
+    ns.synced("web");
+}
+
+#[test]
+fn a_conflict_is_planned_again_and_the_other_writer_survives() {
+    let mut ns = Ns::on(&BARE);
+    ns.app("web", json!({}));
+    ns.once();
+    let (path, raced) = (ns.path("deployments/web-deployment"), AtomicBool::new(false));
+    let _proxy = Proxy::before(&mut ns, move |exchange| {
+        if exchange.is("PUT", "deployments/") && !raced.swap(true, SeqCst) {
+            BARE.ok("PATCH", &path, &json!({"metadata": {"labels": {"theirs": "kept"}}}));
+        }
+        exchange.forward();
+    });
+    ns.edit("web", image("web:2"));
+    ns.requests();
+    let reconciler = ns.start(Mode::Poll, &["--interval", "1h"]);
+    ns.synced("web");
+    let live = ns.get("deployments/web-deployment");
+    assert_eq!(
+        (&live["metadata"]["labels"]["theirs"], &live["spec"]["template"]["spec"]["containers"][0]["image"]),
+        (&json!("kept"), &json!("web:2"))
+    );
+    assert_eq!(
+        ns.requests().iter().filter(|request| request.is_action()).map(|request| request.code).collect::<Vec<_>>(),
+        [409, 200]
+    );
+    assert_eq!(reconciler.metric("conflicts_total"), 1.0);
+}
+
+#[test]
+fn a_delete_does_not_take_a_child_that_was_orphaned_after_it_was_read() {
+    let mut ns = Ns::on(&BARE);
+    ns.app("web", json!({}));
+    ns.once();
+    let path = ns.path("deployments/web-deployment");
+    let _proxy = Proxy::before(&mut ns, move |exchange| {
+        if exchange.is("DELETE", "deployments/") {
+            BARE.ok("PATCH", &path, &json!({"metadata": {"ownerReferences": null}}));
+        }
+        exchange.forward();
+    });
+    ns.delete("applications/web");
+    ns.requests();
+    ns.once();
+    assert!(ns.requests().iter().any(|request| request.verb == "delete" && request.code == 409));
+    assert!(ns.has("deployments/web-deployment"));
+}
+
+#[test]
+fn retry_after_is_honoured() {
+    let mut ns = Ns::on(&BARE);
+    ns.app("web", json!({}));
+    let times = Arc::new(Mutex::new(Vec::new()));
+    let seen = times.clone();
+    let _proxy = Proxy::before(&mut ns, move |exchange| {
+        if exchange.is("POST", "deployments") {
+            seen.lock().unwrap().push(Instant::now());
+            if seen.lock().unwrap().len() == 1 {
+                return exchange.fail(429, "Retry-After: 2\r\n");
+            }
+        }
+        exchange.forward();
+    });
+    ns.once();
+    let times = times.lock().unwrap();
+    assert!(times[1] - times[0] >= Duration::from_secs(2));
+}
+
+#[test]
+fn a_signal_finishes_the_write_in_flight_and_exits_0() {
+    for signal in [Signal::TERM, Signal::INT] {
+        let mut ns = Ns::on(&BARE);
+        ns.app("web", json!({}));
+        let stage = Arc::new(AtomicU32::new(0));
+        let shared = stage.clone();
+        let _proxy = Proxy::before(&mut ns, move |exchange| {
+            if exchange.is("POST", "deployments") {
+                shared.store(1, SeqCst);
+                wait("the signal", || shared.load(SeqCst) == 2);
+            }
+            exchange.forward();
+        });
+        let mut reconciler = ns.start(Mode::Poll, &[]);
+        wait("the write", || stage.load(SeqCst) == 1);
+        reconciler.signal(signal);
+        reconciler.wait_log("stopping");
+        stage.store(2, SeqCst);
+        assert_eq!(reconciler.process.exit_code(), Some(0));
+        ns.synced("web");
+    }
+}
+
+#[test]
+fn a_secret_that_the_server_echoes_reaches_no_message() {
+    let mut ns = Ns::on(&BARE);
+    ns.app("web", database(login("login", "MARKER-password")));
+    let _proxy =
+        Proxy::before(&mut ns, |exchange| match String::from_utf8_lossy(&exchange.request.body).into_owned() {
+            body if exchange.is("POST", "secrets") && body.contains("\"login\"") => exchange.answer((
+                400,
+                json!({"message": format!("denied\x1b[2J MARKER-password in {body}")}).to_string().into(),
+            )),
+            _ => exchange.forward(),
+        });
+    let (run, plan) = (ns.run(&["--once", "-vv"]).exits(1), ns.run(&["--dry-run"]).exits(1));
+    assert_has(ns.condition("web", "Synced", "ApplyFailed"), "denied\\u{1b}[2J *** in");
+    let all = format!(
+        "{}{}{}{}{}",
+        run.err,
+        plan.out,
+        ns.run(&["status", "web"]).ok(),
+        ns.get("applications/web")["status"],
+        ns.get("events")
+    );
+    assert!(!all.contains("MARKER") && !all.contains("TUFSS0VS") && !all.contains('\x1b'), "{all}");
+}
+
+fn a_slow_application_holds_up_no_other(mode: Mode) {
+    let mut ns = Ns::on(&BARE);
+    ns.app("slow", json!({}));
+    let stuck = Arc::new(AtomicU32::new(0));
+    let shared = stuck.clone();
+    let _proxy = Proxy::before(&mut ns, move |exchange| {
+        if exchange.is("POST", "deployments") && shared.compare_exchange(0, 1, SeqCst, SeqCst).is_ok() {
+            hang(exchange.client);
+            return shared.store(2, SeqCst);
+        }
+        exchange.forward();
+    });
+    let reconciler = ns.start(mode, &[]);
+    wait("the write to hang", || stuck.load(SeqCst) == 1);
+    ns.app("quick", json!({}));
+    ns.synced("quick");
+    assert_eq!(stuck.load(SeqCst), 1);
+    ns.synced("slow");
+    assert_has(reconciler.log(), "no answer in time");
+}
+
+fn a_failed_list_deletes_nothing(mode: Mode) {
+    let mut ns = Ns::on(&BARE);
+    ns.app("web", json!({"expose": {}}));
+    let fault = Arc::new(AtomicU32::new(0));
+    let shared = fault.clone();
+    let proxy = Proxy::before(&mut ns, move |exchange| match shared.load(SeqCst) {
+        _ if !(exchange.is_list() && exchange.is("GET", "applications")) => exchange.forward(),
+        0 => exchange.forward(),
+        1 => exchange.fail(500, ""),
+        2 => exchange.answer((200, br#"{"metadata": {"resourceVersion": "1"}, "items": ["#.into())),
+        // A list that is whole and wrong.
+        _ => exchange.answer((200, br#"{"metadata": {"resourceVersion": "1"}, "items": []}"#.into())),
+    });
+    let reconciler = ns.start(mode, &[]);
+    ns.synced("web");
+    ns.requests();
+    for (kind, logged) in [(1, "injected 500"), (2, "cannot reach the API server"), (3, "listing works again")] {
+        fault.store(kind, SeqCst);
+        proxy.expire_watches();
+        reconciler.wait_log(logged);
+        reconciler.ticks(3);
+    }
+    assert_eq!(ns.actions(), [""; 0]);
+    assert_eq!(reconciler.log().matches("injected 500").count(), 1);
+}
+
+fn the_loop_outlasts_the_server_and_the_crd(mode: Mode) {
+    let plane = Plane::start("");
+    let ns = Ns::on(&plane);
+    let crd = format!("{ROOT}/manifests/crd.yaml");
+    ns.kubectl(&["delete", "-f", &crd]).ok();
+    const FIX: &str = "install it with `app-reconciler crd | kubectl apply -f -`";
+    wait("the CRD to go", || ns.run(&["--once"]).err.contains(FIX));
+    let reconciler = ns.start(mode, &[]);
+    reconciler.wait_log(FIX);
+    assert_eq!((reconciler.get("/healthz").0, reconciler.get("/readyz").0), (200, 503));
+    ns.apply(&ns.run(&["crd"]).ok()).ok();
+    wait("the CRD to come", || ns.has("applications"));
+    ns.app("web", database(json!({})));
+    ns.synced("web");
+    let before = ns.children();
+
+    plane.apiserver("stop");
+    reconciler.wait_log("cannot reach the API server");
+    assert_eq!(reconciler.get("/healthz").0, 200);
+    plane.apiserver("start");
+    ns.app("later", json!({}));
+    ns.synced("later");
+    ns.assert_unchanged(&before);
+}

@@ -1,0 +1,270 @@
+//! One test's namespace. Objects are named as "plural/name".
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use base64::prelude::*;
+
+use super::*;
+
+pub const CHILD_KINDS: [&str; 6] =
+    ["deployments", "statefulsets", "services", "configmaps", "secrets", "persistentvolumeclaims"];
+pub const FINALIZER: &str = "example.delivion.de/delete-volumes";
+
+#[derive(Clone)]
+pub struct Ns<'a> {
+    pub plane: &'a Plane,
+    pub name: String,
+    pub kubeconfig: PathBuf,
+    audited: Arc<AtomicU64>,
+}
+
+pub fn unique() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    NEXT.fetch_add(1, SeqCst)
+}
+
+impl<'a> Ns<'a> {
+    pub fn on(plane: &'a Plane) -> Self {
+        let name = format!("test-{}", unique());
+        plane.ok("POST", "/api/v1/namespaces", &json!({"metadata": {"name": name}}));
+        let mut ns = Self { plane, name, kubeconfig: PathBuf::new(), audited: Arc::new(plane.audit_end().into()) };
+        ns.kubeconfig = ns.kubeconfig_for(&plane.url, &plane.token);
+        ns
+    }
+
+    pub fn kubeconfig_for(&self, server: &str, token: &str) -> PathBuf {
+        let config = json!({
+            "clusters": [{"name": "c", "cluster": {"server": server, "certificate-authority": self.plane.dir.join("certs/apiserver.crt")}}],
+            "users": [{"name": "u", "user": {"token": token}}],
+            "contexts": [{"name": "x", "context": {"cluster": "c", "user": "u", "namespace": self.name}}],
+            "current-context": "x",
+        });
+        self.file("kubeconfig", config.to_string())
+    }
+
+    pub fn file(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.plane.dir.join(format!("{}-{name}", unique()));
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// The token of a new service account, bound to a ClusterRole in this namespace.
+    pub fn account(&self, role: &str) -> String {
+        let name = format!("account-{}", unique());
+        self.create("serviceaccounts", json!({"metadata": {"name": name}}));
+        self.kubectl(&[
+            "create",
+            "rolebinding",
+            &name,
+            "--clusterrole",
+            role,
+            "--serviceaccount",
+            &format!("{}:{name}", self.name),
+        ])
+        .ok();
+        self.plane.token_of(&self.name, &name)
+    }
+
+    pub fn path(&self, object: &str) -> String {
+        let group = match object.split(['/', '?']).next().unwrap() {
+            "applications" => "apis/example.delivion.de/v1alpha1",
+            "deployments" | "statefulsets" | "replicasets" => "apis/apps/v1",
+            "leases" => "apis/coordination.k8s.io/v1",
+            _ => "api/v1",
+        };
+        format!("/{group}/namespaces/{}/{object}", self.name)
+    }
+
+    /// Null if it does not exist.
+    pub fn get(&self, object: &str) -> Value {
+        match self.plane.request("GET", &self.path(object), &Value::Null) {
+            (200, found) => found,
+            (404, _) => Value::Null,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    pub fn has(&self, object: &str) -> bool {
+        !self.get(object).is_null()
+    }
+
+    pub fn uid(&self, object: &str) -> Value {
+        self.get(object)["metadata"]["uid"].take()
+    }
+
+    pub fn list(&self, plural: &str) -> Vec<Value> {
+        items(&self.get(plural)["items"]).to_vec()
+    }
+
+    /// Every object of a kind that we make.
+    pub fn children(&self) -> BTreeMap<String, Value> {
+        let named = |kind: &'static str| {
+            self.list(kind)
+                .into_iter()
+                .map(move |object| (format!("{kind}/{}", text(&object["metadata"]["name"])), object))
+        };
+        CHILD_KINDS.into_iter().flat_map(named).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_unchanged(&self, before: &BTreeMap<String, Value>) {
+        let now = self.children();
+        before.iter().for_each(|(name, object)| assert_eq!(now.get(name), Some(object)));
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.children().into_keys().collect()
+    }
+
+    #[track_caller]
+    pub fn create(&self, plural: &str, object: Value) -> Value {
+        self.plane.ok("POST", &self.path(plural), &object)
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, patch: Value) -> Value {
+        self.plane.ok("PATCH", &self.path(object), &patch)
+    }
+
+    #[track_caller]
+    pub fn delete(&self, object: &str) {
+        self.plane.ok("DELETE", &self.path(object), &Value::Null);
+    }
+
+    #[track_caller]
+    pub fn app(&self, name: &str, spec: Value) -> Value {
+        self.create("applications", application(name, spec))
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, spec: Value) -> Value {
+        self.patch(&format!("applications/{name}"), json!({"spec": spec}))
+    }
+
+    pub fn secret(&self, name: &str) -> BTreeMap<String, String> {
+        let secret = self.get(&format!("secrets/{name}"));
+        let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(text(value)).unwrap()).unwrap();
+        secret["data"].as_object().into_iter().flatten().map(|(key, value)| (key.clone(), decode(value))).collect()
+    }
+
+    pub fn password(&self, app: &str) -> String {
+        self.secret(&format!("{app}-connection")).remove("PGPASSWORD").unwrap_or_default()
+    }
+
+    pub fn template(&self, workload: &str) -> Value {
+        self.get(workload)["spec"]["template"].take()
+    }
+
+    /// A bound claim, as a StatefulSet and a provisioner would leave it.
+    pub fn claim(&self, app: &str, ordinal: u32, class: &str) -> String {
+        let name = format!("data-{app}-statefulset-{ordinal}");
+        let labels = json!({"app.kubernetes.io/managed-by": "app-reconciler", "app.kubernetes.io/instance": app});
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}});
+        self.create("persistentvolumeclaims", json!({"metadata": {"name": name, "labels": labels}, "spec": spec}));
+        self.bind(&format!("persistentvolumeclaims/{name}"))
+    }
+
+    pub fn bind(&self, claim: &str) -> String {
+        self.wait_for(claim);
+        self.patch(&format!("{claim}/status"), json!({"status": {"phase": "Bound"}}));
+        claim.into()
+    }
+
+    /// Reports a finished rollout, as the workload's controller would.
+    pub fn roll_out(&self, workload: &str) {
+        let live = self.get(workload);
+        let all = &live["spec"]["replicas"];
+        let status = json!({"observedGeneration": live["metadata"]["generation"], "replicas": all, "readyReplicas": all, "availableReplicas": all, "updatedReplicas": all});
+        self.patch(&format!("{workload}/status"), json!({"status": status}));
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, object: &str) -> Value {
+        wait_for(object, || Some(self.get(object)).filter(|found| !found.is_null()))
+    }
+
+    #[track_caller]
+    pub fn wait_gone(&self, object: &str) {
+        wait(&format!("{object} to go"), || !self.has(object));
+    }
+
+    /// Waits for a condition of the present generation to have a reason. A true one's reason is its type.
+    #[track_caller]
+    pub fn condition(&self, app: &str, type_: &str, reason: &str) -> String {
+        let mut last = Value::Null;
+        let began = std::time::Instant::now();
+        wait_for(reason, || {
+            assert!(began.elapsed().as_secs() < 60, "{app}: {type_} is not {reason}: {last}");
+            let app = self.get(&format!("applications/{app}"));
+            last = app["status"]["conditions"].clone();
+            let found =
+                items(&last).iter().find(|condition| condition["type"] == type_ && condition["reason"] == reason)?;
+            assert_eq!(found["status"] == "True", type_ == reason);
+            (found["observedGeneration"] == app["metadata"]["generation"]).then(|| text(&found["message"]))
+        })
+    }
+
+    #[track_caller]
+    pub fn synced(&self, app: &str) {
+        self.condition(app, "Synced", "Synced");
+    }
+
+    /// The reconciler's requests since the last call.
+    pub fn requests(&self) -> Vec<Request> {
+        self.plane.audit(&self.name, self.audited.swap(self.plane.audit_end(), SeqCst))
+    }
+
+    /// Its successful actions since the last call, as "verb plural/name".
+    pub fn actions(&self) -> Vec<String> {
+        let done = self.requests().into_iter().filter(|request| request.is_action() && request.code < 300);
+        done.map(|request| format!("{} {}/{}", request.verb, request.resource, request.name)).collect()
+    }
+
+    /// Nothing is written, not even a status or an event, by further ticks or by a restart.
+    #[track_caller]
+    pub fn assert_idle(&self, reconciler: &Reconciler) {
+        // A status that is already visible may still have its event on the way.
+        wait("the writes to end", || {
+            self.requests();
+            reconciler.ticks(2);
+            !self.requests().iter().any(Request::is_write)
+        });
+        reconciler.ticks(3);
+        self.run(&["--once"]);
+        let requests = self.requests();
+        assert!(requests.iter().any(|request| request.verb == "list"), "the audit log shows nothing");
+        let writes: Vec<_> = requests.iter().filter(|request| request.is_write()).collect();
+        assert!(writes.is_empty(), "{writes:#?}");
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = binary();
+        command.env("KUBECONFIG", &self.kubeconfig).args(arguments);
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        run(&mut self.command(arguments), b"")
+    }
+
+    #[track_caller]
+    pub fn once(&self) {
+        self.run(&["--once", "--secret-allow", "127.0.0.0/8"]).ok();
+    }
+
+    pub fn start(&self, mode: Mode, arguments: &[&str]) -> Reconciler {
+        Reconciler::start(&mut self.command(arguments), mode)
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Output {
+        self.plane.kubectl(&[&["-n", &self.name], arguments].concat(), "")
+    }
+
+    pub fn apply(&self, manifest: &str) -> Output {
+        self.plane.kubectl(&["-n", &self.name, "apply", "-f", "-"], manifest)
+    }
+}

@@ -1,0 +1,191 @@
+//! etcd and kube-apiserver, with the shipped manifests installed.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::{LazyLock, Mutex};
+
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use super::*;
+
+/// No controllers, so every write and deletion is the reconciler's, and tests report rollouts themselves.
+pub static BARE: LazyLock<Plane> = LazyLock::new(|| Plane::start(""));
+pub static FULL: LazyLock<Plane> = LazyLock::new(|| {
+    Plane::start(
+        "garbagecollector,namespace,serviceaccount,deployment,replicaset,statefulset,pvc-protection,resourcequota,clusterrole-aggregation",
+    )
+});
+
+pub struct Plane {
+    pub dir: PathBuf,
+    pub url: String,
+    pub agent: ureq::Agent,
+    pub admin: String,
+    /// The shipped service account's. The reconciler runs with it, so a missing rule fails a test.
+    pub token: String,
+    /// The script ends when its input closes, which happens however this process ends.
+    script: Mutex<(Child, BufReader<ChildStdout>)>,
+}
+
+#[derive(Debug)]
+pub struct Request {
+    pub verb: String,
+    /// With its subresource, as in `applications/status`.
+    pub resource: String,
+    pub name: String,
+    pub code: u64,
+    pub uri: String,
+}
+
+impl Request {
+    pub fn is_write(&self) -> bool {
+        !["get", "list", "watch"].contains(&self.verb.as_str())
+            && !self.uri.contains("dryRun")
+            && self.resource != "leases"
+    }
+
+    pub fn is_action(&self) -> bool {
+        self.is_write() && !["events", "applications/status"].contains(&self.resource.as_str())
+    }
+}
+
+pub fn tls() {
+    #[allow(deprecated)]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+impl Plane {
+    pub fn start(controllers: &str) -> Self {
+        tls();
+        let mut script = Command::new(format!("{ROOT}/scripts/control-plane"));
+        let mut child = script.arg(controllers).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (mut output, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        output.read_line(&mut line).unwrap();
+        assert!(!line.is_empty(), "no control plane; run the tests with scripts/test");
+        let dir = PathBuf::from(line.trim());
+        let read = |file: &str| fs::read_to_string(dir.join(file)).unwrap().trim().to_owned();
+        let pem = read("certs/apiserver.crt");
+        let roots: Vec<_> = parse_pem(pem.as_bytes())
+            .filter_map(|item| if let Ok(PemItem::Certificate(root)) = item { Some(root) } else { None })
+            .collect();
+        let config = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .max_idle_connections(64)
+            .max_idle_connections_per_host(64);
+        let agent = config
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).build())
+            .build()
+            .new_agent();
+
+        let mut plane = Self {
+            url: read("url"),
+            admin: read("token"),
+            token: String::new(),
+            agent,
+            dir,
+            script: Mutex::new((child, output)),
+        };
+        plane.kubectl(&["apply", "-k", &format!("{ROOT}/manifests")], "").ok();
+        plane.token = plane.token_of("app-reconciler", "app-reconciler");
+        let class = |name: &str, grows: bool| json!({"metadata": {"name": name}, "provisioner": "example.com/none", "allowVolumeExpansion": grows});
+        for class in [class("growing", true), class("fixed", false)] {
+            plane.ok("POST", "/apis/storage.k8s.io/v1/storageclasses", &class);
+        }
+        plane
+    }
+
+    pub fn stop(&self) {
+        // Waiting closes its input first.
+        let _ = self.script.lock().map(|mut script| script.0.wait());
+    }
+
+    /// "stop" or "start" kube-apiserver.
+    pub fn apiserver(&self, command: &str) {
+        let (child, output) = &mut *self.script.lock().unwrap();
+        writeln!(child.stdin.as_ref().unwrap(), "{command}").unwrap();
+        assert!(output.read_line(&mut String::new()).unwrap() > 0);
+    }
+
+    pub fn request(&self, method: &str, path: &str, body: &Value) -> (u16, Value) {
+        self.request_as(&self.admin, method, path, body)
+    }
+
+    pub fn request_as(&self, token: &str, method: &str, path: &str, body: &Value) -> (u16, Value) {
+        let (code, reply) = self.send(token, method, path, (!body.is_null()).then(|| body.to_string()).as_deref());
+        (code, serde_json::from_slice(&reply).unwrap_or_default())
+    }
+
+    pub fn send(&self, token: &str, method: &str, path: &str, body: Option<&str>) -> (u16, Vec<u8>) {
+        let request = http::Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.url))
+            .header("Authorization", format!("Bearer {token}"))
+            .header(
+                "Content-Type",
+                if method == "PATCH" { "application/merge-patch+json" } else { "application/json" },
+            );
+        let reply = match body {
+            None => self.agent.run(request.body(()).unwrap()),
+            Some(body) => self.agent.run(request.body(body).unwrap()),
+        };
+        let (head, body) = reply.unwrap().into_parts();
+        let mut bytes = Vec::new();
+        body.into_reader().read_to_end(&mut bytes).unwrap();
+        (head.status.as_u16(), bytes)
+    }
+
+    #[track_caller]
+    pub fn ok(&self, method: &str, path: &str, body: &Value) -> Value {
+        let (code, reply) = self.request(method, path, body);
+        assert!(code < 300, "{method} {path}: {reply}");
+        reply
+    }
+
+    pub fn token_of(&self, namespace: &str, account: &str) -> String {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
+        text(&self.ok("POST", &path, &json!({"spec": {"expirationSeconds": 86400}}))["status"]["token"])
+    }
+
+    pub fn kubectl(&self, arguments: &[&str], input: &str) -> Output {
+        let mut command = Command::new("kubectl");
+        run(
+            command
+                .env("KUBECONFIG", self.dir.join("kubeconfig"))
+                .env("KUBECACHEDIR", self.dir.join("cache"))
+                .args(arguments),
+            input.as_bytes(),
+        )
+    }
+
+    pub fn audit_end(&self) -> u64 {
+        fs::metadata(self.dir.join("audit.log")).map_or(0, |file| file.len())
+    }
+
+    /// What service accounts asked for in a namespace, from an earlier `audit_end` on.
+    pub fn audit(&self, namespace: &str, from: u64) -> Vec<Request> {
+        let Ok(mut file) = fs::File::open(self.dir.join("audit.log")) else { return Vec::new() };
+        file.seek(SeekFrom::Start(from)).unwrap();
+        let mark = format!("/namespaces/{namespace}/");
+        let lines = BufReader::new(file).lines().map_while(Result::ok).filter(|line| line.contains(&mark));
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        let request = |event: Value| Request {
+            verb: text(&event["verb"]),
+            resource: format!("{}/{}", text(&event["objectRef"]["resource"]), text(&event["objectRef"]["subresource"]))
+                .trim_end_matches('/')
+                .into(),
+            name: text(&event["objectRef"]["name"]),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+            uri: text(&event["requestURI"]),
+        };
+        events.filter(|event| event["verb"] != "watch" || event["stage"] == "ResponseStarted").map(request).collect()
+    }
+}
+
+impl Drop for Plane {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

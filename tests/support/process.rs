@@ -1,0 +1,172 @@
+//! Running the binary, and other programs.
+
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use super::*;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_app-reconciler");
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    Poll,
+    Watch,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn ok(self) -> String {
+        self.exits(0).out
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("no JSON: {self:?}"))
+    }
+}
+
+pub fn run(command: &mut Command, input: &[u8]) -> Output {
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Output { code: output.status.code().unwrap_or(-1), out, err }
+}
+
+/// The binary with an empty environment, so that it can find no cluster but the test's own.
+pub fn binary() -> Command {
+    let mut command = Command::new(BINARY);
+    command.env_clear().env("HOME", "/nonexistent");
+    command
+}
+
+/// A process in the background, killed when dropped.
+pub struct Process {
+    pub child: Child,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let sink = || std::fs::OpenOptions::new().append(true).open(log.path()).unwrap();
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(sink())
+            .stderr(sink())
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self { child, log }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into()
+    }
+
+    #[track_caller]
+    pub fn wait_log(&self, part: &str) {
+        wait(&format!("{part:?} in the log"), || self.log().contains(part));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        wait_for("the process to exit", || self.child.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "--- log of process {}:\n{}",
+                self.child.id(),
+                &log[log.floor_char_boundary(log.len().saturating_sub(5000))..]
+            );
+        }
+    }
+}
+
+/// The loop, with its endpoints on a free port.
+pub struct Reconciler {
+    pub process: Process,
+    pub address: String,
+}
+
+impl Reconciler {
+    pub fn start(command: &mut Command, mode: Mode) -> Self {
+        if !command.get_args().any(|argument| argument == "--interval") {
+            command.args(["--interval", "200ms"]);
+        }
+        let mut process =
+            Process::spawn(command.args(["--listen", "127.0.0.1:0"]).args((mode == Mode::Watch).then_some("--watch")));
+        let address = wait_for("the reconciler to listen", || {
+            assert!(process.child.try_wait().unwrap().is_none(), "it exited");
+            let port: String =
+                process.log().split_once("127.0.0.1:")?.1.chars().take_while(char::is_ascii_digit).collect();
+            Some(format!("127.0.0.1:{port}"))
+        });
+        Self { process, address }
+    }
+
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let request = ureq::get(format!("http://{}{path}", self.address))
+            .config()
+            .http_status_as_error(false)
+            .proxy(None)
+            .build();
+        let mut reply = request.call().unwrap();
+        (reply.status().as_u16(), reply.body_mut().read_to_string().unwrap())
+    }
+
+    /// The sum of the samples that start with `name`.
+    pub fn metric(&self, name: &str) -> f64 {
+        let (metrics, name) = (self.get("/metrics").1, format!("app_reconciler_{name}"));
+        metrics
+            .lines()
+            .filter(|line| line.starts_with(&name))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    /// Waits until it can read the cluster, and then for some whole ticks.
+    #[track_caller]
+    pub fn ticks(&self, count: u32) {
+        wait("the first good list", || self.get("/readyz").0 == 200);
+        let goal = self.metric("tick_duration_seconds_count") + f64::from(count + 1);
+        wait("ticks", || self.metric("tick_duration_seconds_count") >= goal);
+    }
+}
+
+impl std::ops::Deref for Reconciler {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
