@@ -13,7 +13,9 @@ pub enum Error {
     #[error("the API server did not accept our credentials; log in again, or check --kubeconfig and --context")]
     Unauthorized,
     /// Denied by authorization, as opposed to admission.
-    #[error("{0}; grant the rules in manifests/base/role.yaml, or choose another --namespace")]
+    #[error(
+        "{0}; grant the rules in manifests/base/role.yaml (for status and --dry-run, the ClusterRole app-reconciler-plan), or choose another --namespace"
+    )]
     Forbidden(String),
     /// Any other error reply. `missing` is set when the server says that a named object does not exist.
     #[error("{message}")]

@@ -21,11 +21,16 @@ pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
         .ok_or("is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8")
 }
 
-/// One line that cannot steer a terminal: control and direction characters become visible escapes.
+/// Control and direction characters, which can make a terminal show something other than the text.
+pub fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// One line, in which those characters are visible escapes.
 pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
+        if steers(c) {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

@@ -1,4 +1,4 @@
-# For one existing namespace, with Roles only. A cluster admin installs ../crd.yaml first.
+# For one existing namespace, with Roles only. Apply ../crd.yaml and ../user-roles.yaml first.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: default

@@ -33,15 +33,24 @@ impl Kind {
     ];
 
     pub fn api_version(self) -> &'static str {
-        match self {
-            Kind::Application => names::API_VERSION,
-            Kind::Deployment | Kind::StatefulSet => "apps/v1",
-            _ => "v1",
-        }
+        self.resource().0
     }
 
-    pub fn plural(self) -> String {
-        format!("{self}s").to_lowercase()
+    pub fn plural(self) -> &'static str {
+        self.resource().1
+    }
+
+    fn resource(self) -> (&'static str, &'static str) {
+        match self {
+            Kind::Application => (names::API_VERSION, "applications"),
+            Kind::Deployment => ("apps/v1", "deployments"),
+            Kind::StatefulSet => ("apps/v1", "statefulsets"),
+            Kind::Pod => ("v1", "pods"),
+            Kind::Service => ("v1", "services"),
+            Kind::ConfigMap => ("v1", "configmaps"),
+            Kind::Secret => ("v1", "secrets"),
+            Kind::PersistentVolumeClaim => ("v1", "persistentvolumeclaims"),
+        }
     }
 
     pub fn is_workload(self) -> bool {
@@ -117,18 +126,21 @@ pub struct Object {
 }
 
 impl Object {
-    /// Drops `managedFields`, which is half of an object and which an update may leave out.
     pub fn new(kind: Kind, mut json: Value) -> Self {
         if let Some(fields) = json.as_object_mut() {
             fields.insert("apiVersion".into(), kind.api_version().into());
             fields.insert("kind".into(), kind.to_string().into());
         }
-        remove(&mut json, "/metadata/managedFields");
+
         Self { kind, json }
     }
 
+    /// Null where there is nothing. Unlike `Value::pointer` it takes no escapes, and so allocates nothing.
     pub fn at(&self, pointer: &str) -> &Value {
-        self.json.pointer(pointer).unwrap_or(&Value::Null)
+        pointer.split('/').skip(1).fold(&self.json, |value, step| match value {
+            Value::Array(_) => &value[step.parse().unwrap_or(usize::MAX)],
+            _ => &value[step],
+        })
     }
 
     pub fn text(&self, pointer: &str) -> &str {

@@ -73,7 +73,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Cluster and scope")]
 pub struct Target {
     /// The default is KUBECONFIG, then ~/.kube/config, then the pod's service account
@@ -208,7 +208,16 @@ impl Target {
                 .error(ErrorKind::ArgumentConflict, "--exclude-namespace leaves no namespace; add -A, or another -n")
                 .exit();
         }
-        Scope { parts, excluded: self.exclude_namespace.iter().cloned().collect(), selector: self.selector.clone() }
+        Scope { parts, ..self.filters() }
+    }
+
+    /// A scope with no namespaces yet.
+    pub fn filters(&self) -> Scope {
+        Scope {
+            parts: Vec::new(),
+            excluded: self.exclude_namespace.iter().cloned().collect(),
+            selector: self.selector.clone(),
+        }
     }
 }
 
@@ -232,7 +241,7 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let text = if text.starts_with(':') { format!("0.0.0.0{text}") } else { text.into() };
+    let text = if text.starts_with(':') { format!("[::]{text}") } else { text.into() };
     text.to_socket_addrs()
         .ok()
         .and_then(|mut found| found.next())

@@ -7,6 +7,7 @@ use super::{output, tidy::tidy};
 use crate::api::{Kind, Object, entries, names};
 
 pub const MASK: &str = "***";
+pub const ANNOTATIONS: [&str; 2] = ["/metadata/annotations", "/spec/template/metadata/annotations"];
 const CONTEXT: usize = 2;
 
 /// Whether a value in a ConfigMap or a Secret is kept from view.
@@ -15,23 +16,29 @@ pub fn is_secret(kind: Kind, key: &str) -> bool {
     kind == Kind::Secret || ["PASSWORD", "SECRET", "TOKEN", "_URL"].iter().any(|word| key.contains(word))
 }
 
+pub fn is_hash(annotation: &str) -> bool {
+    [names::CONTENT, names::SOURCE].contains(&annotation)
+}
+
+/// Tools keep copies of an object in its annotations, values and all.
+pub fn may_hold_a_copy(kind: Kind, annotation: &str) -> bool {
+    annotation.ends_with("/last-applied-configuration") || kind.holds_data() && !annotation.starts_with(names::PREFIX)
+}
+
 /// `app` is the Application's name.
 pub fn unified(app: &str, before: Option<&Object>, after: Option<&Object>) -> String {
     let Some(object) = before.or(after) else { return String::new() };
     let [mut old, mut new] = [before, after].map(|side| side.map(tidy).unwrap_or_default());
-    // Scripts are long, and hashes mean nothing to a reader. Others' annotations on a Secret can hold a copy of it.
+    // Scripts are long, and hashes mean nothing to a reader.
     let scripts = object.to_ref() == names::scripts(app);
     for field in ["/data", "/binaryData"] {
         mask(&mut old, &mut new, field, if scripts { "script" } else { MASK }, |key| {
             scripts || is_secret(object.kind, key)
         });
     }
-    for field in ["/metadata/annotations", "/spec/template/metadata/annotations"] {
-        let is_hash = |key: &str| [names::CONTENT, names::SOURCE].contains(&key);
+    for field in ANNOTATIONS {
         mask(&mut old, &mut new, field, "hash", is_hash);
-        mask(&mut old, &mut new, field, MASK, |key| {
-            key.ends_with("/last-applied-configuration") || object.kind.holds_data() && !key.starts_with(names::PREFIX)
-        });
+        mask(&mut old, &mut new, field, MASK, |key| may_hold_a_copy(object.kind, key));
     }
     let [old, new] =
         [old, new].map(|side| if entries(&side).next().is_none() { String::new() } else { output::yaml(&side) });

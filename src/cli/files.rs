@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::args::Target;
 use super::output::plural;
 use super::schema;
 use super::yaml::{self, Step};
@@ -20,13 +21,14 @@ const SIZE_LIMIT: u64 = 8 << 20;
 pub struct Files {
     /// Each with the file and line that it came from.
     applications: Vec<(String, Object)>,
-    pub notes: Vec<String>,
+    notes: Vec<String>,
     skipped: usize,
 }
 
 pub fn read(paths: &[PathBuf]) -> Result<Files> {
     let mut files = Files::default();
     for path in paths {
+        let before = files.applications.len();
         for path in expand(path).map_err(|cause| unreadable(path, &cause))? {
             let (name, source): (String, Box<dyn Read>) = match path.to_str() {
                 Some("-") => ("standard input".into(), Box::new(io::stdin())),
@@ -38,6 +40,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Files> {
             let mut bytes = Vec::new();
             source.take(SIZE_LIMIT + 1).read_to_end(&mut bytes).map_err(|cause| unreadable(&path, &cause))?;
             files.add(&name, &bytes).map_err(Error::Message)?;
+        }
+        // Or a CI job that points at the wrong level would pass for ever.
+        if path.is_dir() && files.applications.len() == before {
+            let fix = "subdirectories are not read, so give each its own -f";
+            return Err(Error::Message(format!("{} holds no Application; {fix}", path.display())));
         }
     }
     if files.skipped > 0 {
@@ -66,8 +73,9 @@ fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Files {
-    /// Gives a namespace to those that have none. `named` are the `-n` flags.
-    pub fn place(self, named: &[String], default: &str) -> Result<BTreeMap<AppId, Object>> {
+    /// The Applications in scope, each with a namespace as kubectl would choose it, and the notes on the input.
+    pub fn place(mut self, target: &Target, default: &str) -> Result<(BTreeMap<AppId, Object>, Vec<String>)> {
+        let named = target.namespace.as_slice();
         let mut placed: BTreeMap<AppId, (String, Object)> = BTreeMap::new();
         for (origin, mut application) in self.applications {
             let namespace = match (application.namespace(), named) {
@@ -93,7 +101,15 @@ impl Files {
             }
             placed.insert(id, (origin, application));
         }
-        Ok(placed.into_iter().map(|(id, (_, application))| (id, application)).collect())
+        let (all, scope) = (placed.len(), target.filters());
+        placed.retain(|id, (_, application)| !scope.excluded.contains(&id.namespace) && scope.selects(application));
+        if placed.len() < all {
+            self.notes.push(format!(
+                "--selector or --exclude-namespace left out {}",
+                plural(all - placed.len(), "Application")
+            ));
+        }
+        Ok((placed.into_iter().map(|(id, (_, application))| (id, application)).collect(), self.notes))
     }
 
     fn add(&mut self, file: &str, bytes: &[u8]) -> Result<(), String> {
@@ -188,6 +204,10 @@ mod tests {
             ),
             (format!("---\n# none\n---\n{}", APP.replace("stringData", "stringdata")), "f:16: unknown field"),
             (APP.replace("MARK", "[MARK]"), "f:14: spec.database.spec.secret.stringData.P must be a string"),
+            (
+                APP.replace("\n          P: MARK", " {P:MARK}"),
+                "f:13: spec.database.spec.secret.stringData.P has no value; put a space after",
+            ),
             (APP.replace("MARK", "1234"), "must be a string; put it in quotes"),
             (
                 APP.replace("stringData:\n          P: MARK", "stringData: MARK"),
@@ -223,7 +243,7 @@ mod tests {
     fn two_documents_for_one_application_are_an_error() {
         let files = read(&format!("{APP}---\n{}", APP.replace("name: a", "name: a, namespace: ns"))).unwrap();
         assert_eq!(
-            files.place(&[], "ns").unwrap_err().to_string(),
+            files.place(&Target::default(), "ns").unwrap_err().to_string(),
             "f:16: Application a is already defined at f:1; keep one"
         );
     }

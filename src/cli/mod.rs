@@ -6,6 +6,7 @@ mod dry_run;
 mod files;
 mod logging;
 mod output;
+mod preview;
 mod render;
 mod report;
 mod run;

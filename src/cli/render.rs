@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::args::{Manifests, Target};
-use super::diff::{MASK, is_secret};
+use super::diff::{ANNOTATIONS, MASK, is_hash, is_secret, may_hold_a_copy};
+use super::preview::unknown_content;
 use super::{files, logging, output};
-use crate::api::{AppId, Hidden, Kind, Object, names, remove, set};
+use crate::api::{AppId, Kind, Object, names, remove, set};
 use crate::error::{Error, Result};
 use crate::plan::{Fetch, Fetched, Keys, Verb, View, Wanted, plan};
 use crate::reconciler::inputs;
@@ -17,10 +18,10 @@ const UNKNOWN: &str = "KnownOnlyAtRunTime";
 const SHOWN: &str = "(known only at run time)";
 
 pub fn run(paths: &[PathBuf], target: &Target, format: Manifests, show_secrets: bool) -> Result<()> {
-    let files = files::read(paths)?;
-    files.notes.iter().for_each(|note| logging::note(note));
+    let (applications, notes) = files::read(paths)?.place(target, "")?;
+    notes.iter().for_each(|note| logging::note(note));
     let mut all = Vec::new();
-    for (id, application) in files.place(&target.namespace, "")? {
+    for (id, application) in applications {
         all.extend(
             children(application, show_secrets)
                 .map_err(|cause| Error::Message(format!("Application {}: {cause}", id.name)))?,
@@ -63,8 +64,7 @@ pub fn children(mut application: Object, show_secrets: bool) -> Result<Vec<Value
     let mut inputs = inputs(false, None);
     inputs.fresh = Keys::from_fn(|| UNKNOWN.into());
     if let Fetch::Due(request, _) = plan(&view, &inputs).fetch {
-        let data = Hidden([("keys-known-after-the-fetch".into(), UNKNOWN.into())].into());
-        inputs.fetched = Some(Fetched { request: *request, at: inputs.now, result: Ok(data) });
+        inputs.fetched = Some(Fetched { request: *request, at: inputs.now, result: Ok(unknown_content(UNKNOWN)) });
     }
     let plan = plan(&view, &inputs);
     if let Some(problem) = plan.problems.into_iter().find(|problem| problem.reason.is_failure()) {
@@ -81,10 +81,12 @@ fn present(mut child: Object, show_secrets: bool) -> Value {
     if child.namespace().is_empty() {
         remove(&mut child.json, "/metadata/namespace");
     }
-    for field in ["/metadata/annotations", "/spec/template/metadata/annotations"] {
-        for hash in [names::CONTENT, names::SOURCE] {
-            if let Some(value) = child.json.pointer_mut(field).and_then(|annotations| annotations.get_mut(hash)) {
+    for field in ANNOTATIONS {
+        for (key, value) in child.json.pointer_mut(field).and_then(Value::as_object_mut).into_iter().flatten() {
+            if is_hash(key) {
                 *value = SHOWN.into();
+            } else if !show_secrets && may_hold_a_copy(child.kind, key) {
+                *value = MASK.into();
             }
         }
     }

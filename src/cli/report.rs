@@ -6,8 +6,9 @@ use anstyle::{AnsiColor, Style};
 use serde_json::{Value, json};
 
 use super::output::{plural, wrap};
-use crate::api::{AppId, Ref};
-use crate::plan::{Problem, Verb};
+use super::{diff, tidy::tidy};
+use crate::api::{AppId, Kind, Object, Ref, names};
+use crate::plan::{Action, Problem, Verb};
 use crate::text::printable;
 
 const BOLD: Style = Style::new().bold();
@@ -16,7 +17,8 @@ const YELLOW: Style = AnsiColor::Yellow.on_default();
 const RED: Style = AnsiColor::Red.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
-pub struct Step {
+/// An action as it is shown.
+pub struct Change {
     pub verb: Verb,
     pub target: Ref,
     pub reason: String,
@@ -24,15 +26,50 @@ pub struct Step {
     pub diff: String,
 }
 
+impl Change {
+    /// `after` is the action's object, or what the server's dry run made of it.
+    pub fn new(app: &str, action: &Action, after: Option<&Object>) -> Self {
+        let before = action.before.as_ref();
+        let differs = |pointer: &str| {
+            let part = |object: Option<&Object>| tidy(object?).pointer(pointer).cloned();
+            part(before) != part(after)
+        };
+        let destroys =
+            |object: Option<&Object>| object.is_some_and(|object| object.finalizers().contains(&names::FINALIZER));
+        let stops = differs("/spec/replicas") && after.is_some_and(|after| after.number("/spec/replicas") == 0);
+        let warning = match (action.verb, action.target.kind) {
+            (Verb::Delete, Kind::PersistentVolumeClaim) => Some("this destroys the data on the volume"),
+            (Verb::Delete, Kind::Deployment) => Some("this stops the app"),
+            (Verb::Delete, Kind::StatefulSet) => Some("this stops the database"),
+            (Verb::Delete, Kind::Pod) => Some("this restarts a database instance"),
+            (Verb::Update, Kind::StatefulSet) if stops => Some("this stops the database"),
+            (Verb::Update, Kind::StatefulSet) if differs("/spec/template") => Some("this restarts the database"),
+            (Verb::Update, Kind::Deployment) if differs("/spec/template") => Some("this restarts the app's pods"),
+            _ if destroys(after) && !destroys(before) => {
+                Some("from now on, deleting the Application destroys its data")
+            }
+            _ => None,
+        };
+        let diff = diff::unified(app, before, after);
+        Self { verb: action.verb, target: action.target.clone(), reason: action.reason.clone(), warning, diff }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Set {
+    Added,
+    Deleted,
+    Common,
+}
+
 /// The plan for one Application.
 pub struct Entry {
     pub id: AppId,
-    /// added, deleted or common.
-    pub set: &'static str,
-    pub steps: Vec<Step>,
+    pub set: Set,
+    pub changes: Vec<Change>,
     pub problems: Vec<Problem>,
     pub notes: Vec<String>,
-    /// Why the server did not check some of the steps.
+    /// Why the server did not check some of the changes.
     pub unchecked: Vec<&'static str>,
 }
 
@@ -43,8 +80,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.entries.iter().flat_map(|entry| &entry.steps)
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.entries.iter().flat_map(|entry| &entry.changes)
     }
 
     pub fn failures(&self) -> usize {
@@ -66,18 +103,18 @@ impl Report {
 
     pub fn json(&self) -> Value {
         let (mut actions, mut problems, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-        for Entry { id: AppId { namespace, name }, steps, problems: found, notes: remarks, .. } in &self.entries {
-            for step in steps {
+        for Entry { id: AppId { namespace, name }, changes, problems: found, notes: remarks, .. } in &self.entries {
+            for change in changes {
                 let mut action = json!({
-                    "verb": step.verb.to_string(),
-                    "kind": step.target.kind.to_string(),
+                    "verb": change.verb.to_string(),
+                    "kind": change.target.kind.to_string(),
                     "namespace": namespace,
-                    "name": step.target.name,
+                    "name": change.target.name,
                     "application": name,
-                    "reason": step.reason,
-                    "diff": step.diff,
+                    "reason": change.reason,
+                    "diff": change.diff,
                 });
-                crate::api::set(&mut action, "warning", json!(step.warning));
+                crate::api::set(&mut action, "warning", json!(change.warning));
                 actions.push(action);
             }
             problems.extend(found.iter().map(|Problem { reason, message }| {
@@ -93,10 +130,11 @@ impl Report {
     pub fn text(&self) -> String {
         let mut out = String::new();
         for entry in
-            self.entries.iter().filter(|entry| entry.steps.len() + entry.problems.len() + entry.notes.len() > 0)
+            self.entries.iter().filter(|entry| entry.changes.len() + entry.problems.len() + entry.notes.len() > 0)
         {
-            let _ = writeln!(out, "{BOLD}Application {}{BOLD:#} ({})", printable(&entry.id.to_string()), entry.set);
-            entry.steps.iter().for_each(|step| write_step(&mut out, step));
+            let set = format!("{:?}", entry.set).to_lowercase();
+            let _ = writeln!(out, "{BOLD}Application {}{BOLD:#} ({set})", printable(&entry.id.to_string()));
+            entry.changes.iter().for_each(|change| write_change(&mut out, change));
             for Problem { reason, message } in &entry.problems {
                 let style = if reason.is_failure() { RED } else { YELLOW }.bold();
                 let _ = write!(out, "  {style}! {reason}{style:#}\n{}", wrap("    ", message));
@@ -106,11 +144,11 @@ impl Report {
         }
         out.extend(self.all_notes().iter().map(|note| wrap("", &format!("note: {note}"))));
 
-        let count = |verb: Verb| self.steps().filter(|step| step.verb == verb).count();
+        let count = |verb: Verb| self.changes().filter(|change| change.verb == verb).count();
         let mut summary = match [Verb::Create, Verb::Update, Verb::Delete].map(count) {
             [0, 0, 0] => format!(
                 "No changes to {}",
-                plural(self.entries.iter().filter(|entry| entry.set != "deleted").count(), "Application")
+                plural(self.entries.iter().filter(|entry| entry.set != Set::Deleted).count(), "Application")
             ),
             [create, update, delete] => format!("Plan: {create} to create, {update} to update, {delete} to delete"),
         };
@@ -121,8 +159,8 @@ impl Report {
     }
 }
 
-fn write_step(out: &mut String, step: &Step) {
-    let (sign, style) = match step.verb {
+fn write_change(out: &mut String, change: &Change) {
+    let (sign, style) = match change.verb {
         Verb::Create => ('+', GREEN.bold()),
         Verb::Update => ('~', YELLOW.bold()),
         Verb::Delete => ('-', RED.bold()),
@@ -130,15 +168,15 @@ fn write_step(out: &mut String, step: &Step) {
     let _ = writeln!(
         out,
         "  {style}{sign} {} {}{style:#}: {}",
-        step.verb,
-        printable(&step.target.to_string()),
-        step.reason
+        change.verb,
+        printable(&change.target.to_string()),
+        change.reason
     );
-    if let Some(warning) = step.warning {
+    if let Some(warning) = change.warning {
         let _ = writeln!(out, "    {YELLOW}warning: {warning}{YELLOW:#}");
     }
     // All of a deleted object goes, and a page of it would bury the warning.
-    for line in step.diff.lines().filter(|_| step.verb != Verb::Delete) {
+    for line in change.diff.lines().filter(|_| change.verb != Verb::Delete) {
         let style = match line.chars().next() {
             Some('+') => GREEN,
             Some('-') => RED,

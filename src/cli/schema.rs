@@ -79,6 +79,10 @@ fn walk(value: &Value, schema: &Value, path: &mut Vec<Step>, findings: &mut Vec<
     for (key, field) in entries(value) {
         path.push(Step::Field(key.clone()));
         match schema["properties"].get(key) {
+            _ if field.is_null() && key.contains(':') => {
+                let message = format!("{} has no value; put a space after its colon", show(path));
+                findings.push(Finding { path: path.clone(), message, fatal: true });
+            }
             Some(known) => walk(field, known, path, findings),
             None if schema["properties"].is_object() => findings.push(unknown(key, schema, reference.is_some(), path)),
             None => walk(field, &schema["additionalProperties"], path, findings),

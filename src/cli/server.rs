@@ -1,6 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -14,7 +14,10 @@ use crate::reconciler::Health;
 
 pub async fn start(address: SocketAddr, health: Arc<Health>) -> Result<()> {
     let failed = |cause| Error::Message(format!("cannot listen on {address}: {cause}; choose another --listen"));
-    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    // `[::]` serves both families. A host with no IPv6 gets IPv4 instead.
+    let fallback = (address.ip() == Ipv6Addr::UNSPECIFIED).then(|| (Ipv4Addr::UNSPECIFIED, address.port()).into());
+    let choices: Vec<SocketAddr> = [address].into_iter().chain(fallback).collect();
+    let listener = TcpListener::bind(choices.as_slice()).await.map_err(failed)?;
     tracing::info!(address = %listener.local_addr().map_err(failed)?, "listening");
     let router = Router::new()
         .route(

@@ -133,7 +133,8 @@ fn describe(object: &Object) -> Child {
             format!("{}, {}", object.text("/status/phase"), object.text("/spec/resources/requests/storage"))
         }
         Kind::Pod => pod_state(object),
-        _ => output::plural(object.data().len(), "key"),
+        Kind::ConfigMap | Kind::Secret => output::plural(object.data().len(), "key"),
+        Kind::Application => String::new(),
     };
     Child { kind: object.kind.to_string(), name: object.name().into(), state, pods: Vec::new() }
 }

@@ -131,6 +131,9 @@ impl Client {
     }
 }
 
+/// What tells a missing permission from a quota or a policy, which also answer 403.
+const DENIALS: [&str; 2] = ["\" in API group \"", " a resource you can't "];
+
 fn refusal(code: u16, status: &Value, about: Option<&Object>) -> Error {
     let message = status["message"].as_str().map_or_else(|| format!("the API server answered {code}"), String::from);
     let message = shorten(&printable(&about.map_or_else(|| message.clone(), |object| scrub(&message, object))), 800);
@@ -139,7 +142,7 @@ fn refusal(code: u16, status: &Value, about: Option<&Object>) -> Error {
         && status["details"]["name"].as_str().is_some_and(|name| !name.is_empty());
     match code {
         401 => Error::Unauthorized,
-        403 if message.contains(" cannot ") && message.contains(" resource \"") => Error::Forbidden(message),
+        403 if DENIALS.iter().any(|words| message.contains(words)) => Error::Forbidden(message),
         _ => Error::Server { code, message, missing },
     }
 }

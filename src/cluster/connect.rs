@@ -13,7 +13,7 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result
     let named = kubeconfig.is_some() || env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty());
     let at_home = env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
     let mut config = if named || at_home {
-        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).map_err(explain)?;
+        let file = kubeconfig.map_or_else(from_environment, Kubeconfig::read_from).map_err(explain)?;
         let options = KubeConfigOptions { context: context.map(String::from), ..Default::default() };
         Config::from_custom_kubeconfig(file, &options).await.map_err(explain)?
     } else {
@@ -37,6 +37,14 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>) -> Result
         Error::Message(format!("cannot use the kubeconfig: {cause}; check it with `kubectl version`"))
     })?;
     Ok(Client::new(kube, server.unwrap_or_default()))
+}
+
+/// Like kubectl, and unlike kube, this passes over the files in `KUBECONFIG` that do not exist, if any does.
+fn from_environment() -> Result<Kubeconfig, KubeconfigError> {
+    let paths = env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut files = env::split_paths(&paths).filter(|path| path.exists()).map(Kubeconfig::read_from);
+    let first = files.next().unwrap_or_else(Kubeconfig::read)?;
+    files.try_fold(first, |merged, file| merged.merge(file?))
 }
 
 fn explain(error: KubeconfigError) -> Error {

@@ -2,28 +2,42 @@
 //! Each part of the scope has a loop of its own, so that one that fails or hangs holds up no other.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use futures::future::{join, join_all};
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
-use super::{Cluster, requests, store::Sighting, watch};
+use super::{Cluster, Query, requests, store::Sighting, watch};
 use crate::api::{Kind, Ref};
 use crate::error::{Error, Result};
+
+/// During a backlog, children are listed on one tick in this many.
+const BACKLOG_ROUNDS: u64 = 5;
 
 pub struct Feed<'a> {
     pub cluster: &'a Cluster,
     /// How the last read of each kind in each part of the scope ended.
     reads: RefCell<BTreeMap<(usize, Kind), Result<()>>>,
+    /// The lists that held nothing new last time.
+    quiet: RefCell<BTreeSet<(usize, Kind)>>,
+    /// Set while many Applications wait their turn, and lists would only slow the server down.
+    pub backlog: Cell<bool>,
     wake: Notify,
     listing_since: Cell<Option<Instant>>,
 }
 
 impl<'a> Feed<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, reads: RefCell::default(), wake: Notify::new(), listing_since: Cell::new(None) }
+        Self {
+            cluster,
+            reads: RefCell::default(),
+            quiet: RefCell::default(),
+            backlog: Cell::new(false),
+            wake: Notify::new(),
+            listing_since: Cell::new(None),
+        }
     }
 
     /// Waits until a tick is due, and returns when the work for it began.
@@ -50,7 +64,7 @@ impl<'a> Feed<'a> {
     }
 
     pub async fn list_once(&self) {
-        join_all(self.parts().map(|part| self.list(part))).await;
+        join_all(self.parts().map(|part| self.list(part, &Kind::LISTED))).await;
     }
 
     /// Never returns.
@@ -58,7 +72,7 @@ impl<'a> Feed<'a> {
         let part = async |part: usize| {
             let mut ticks = interval(period);
             ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-            loop {
+            for round in 0_u64.. {
                 ticks.tick().await;
                 while !self.cluster.client.may_write() {
                     self.reads.borrow_mut().retain(|(other, _), _| *other != part);
@@ -66,7 +80,8 @@ impl<'a> Feed<'a> {
                     ticks.reset();
                 }
                 let began = Instant::now();
-                self.list(part).await;
+                let children = !self.backlog.get() || !self.is_current(part) || round % BACKLOG_ROUNDS == 0;
+                self.list(part, if children { &Kind::LISTED } else { &[Kind::Application] }).await;
                 self.listing_since.set(Some(began));
                 self.cluster.store.borrow_mut().sweep();
                 self.wake.notify_one();
@@ -106,33 +121,48 @@ impl<'a> Feed<'a> {
         self.wake.notify_one();
     }
 
-    async fn list(&self, part: usize) {
-        for kind in Kind::LISTED {
-            let (asked, before) = (Instant::now(), self.cluster.store.borrow().changes);
-            let query = self.cluster.scope.query(&self.cluster.scope.parts[part], kind);
-            let listed = self.cluster.client.list_with(&query, |json| self.sight(kind, json)).await;
-            let outcome =
-                listed.map(|list| self.cluster.store.borrow_mut().replace(kind, query.namespace, list, asked));
-            let failed = outcome.is_err();
-            self.report(part, kind, Some(outcome));
-            if failed {
-                return;
-            }
-            // An edit need not wait for the children's lists: they are read again before any write.
-            if kind == Kind::Application && self.is_current(part) && self.cluster.store.borrow().changes != before {
-                self.wake();
+    async fn list(&self, part: usize, kinds: &[Kind]) {
+        for kind in kinds.iter().copied() {
+            let outcome = self.list_kind(part, kind).await;
+            self.report(part, kind, Some(outcome.clone().map(drop)));
+            match outcome {
+                Err(_) => return,
+                // An edit need not wait for the children's lists: they are read again before any write.
+                Ok(true) if kind == Kind::Application && self.is_current(part) => self.wake(),
+                Ok(_) => {}
             }
         }
     }
 
+    /// Returns whether the list held anything new. If the last one did not, metadata is tried first: it is
+    /// half the size, and has no secret in it.
+    async fn list_kind(&self, part: usize, kind: Kind) -> Result<bool> {
+        let Cluster { client, scope, store } = self.cluster;
+        let (query, asked) = (scope.query(&scope.parts[part], kind), Instant::now());
+        let mut list = None;
+        if self.quiet.borrow_mut().remove(&(part, kind)) {
+            let metadata = Query { metadata_only: true, ..query.clone() };
+            list = client.list_with(&metadata, |json| Some(self.known(kind, json))).await?.into_iter().collect();
+        }
+        let list: Vec<Sighting> = match list {
+            Some(list) => list,
+            None => client.list_with(&query, |json| self.sight(kind, json)).await?,
+        };
+        let news = list.iter().any(Sighting::is_news);
+        if !news {
+            self.quiet.borrow_mut().insert((part, kind));
+        }
+        store.borrow_mut().replace(kind, query.namespace, list, asked);
+        Ok(news)
+    }
+
     /// Parses an item in full only if its version is new.
     pub(super) fn sight(&self, kind: Kind, json: &str) -> Option<Sighting> {
-        let metadata = requests::identity(json)?;
-        let known = self
-            .cluster
-            .store
-            .borrow()
-            .unchanged((metadata.namespace, Ref::new(kind, metadata.name)), &metadata.resource_version);
-        known.or_else(|| Some(Sighting::of(&requests::parse(kind, json.as_bytes())?, true)))
+        self.known(kind, json).or_else(|| Some(Sighting::of(&requests::parse(kind, json.as_bytes())?, true)))
+    }
+
+    fn known(&self, kind: Kind, json: &str) -> Option<Sighting> {
+        let item = requests::identity(json)?;
+        self.cluster.store.borrow().unchanged((item.namespace, Ref::new(kind, item.name)), &item.resource_version)
     }
 }

@@ -1,5 +1,7 @@
 //! Get, list and write, for any of our kinds.
 
+use std::collections::BTreeMap;
+
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
@@ -10,7 +12,8 @@ use crate::api::{Kind, Object, Ref};
 use crate::error::{Error, Result};
 use crate::plan::{Action, Verb};
 
-pub const PAGE: u32 = 250;
+const PAGE: u32 = 250;
+const METADATA_ONLY: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Which objects a list asks for.
 #[derive(Clone)]
@@ -20,11 +23,12 @@ pub struct Query<'a> {
     pub namespace: Option<&'a str>,
     pub labels: String,
     pub fields: String,
+    pub metadata_only: bool,
 }
 
 impl<'a> Query<'a> {
     pub fn new(kind: Kind, namespace: &'a str, labels: String) -> Self {
-        Self { kind, namespace: Some(namespace), labels, fields: String::new() }
+        Self { kind, namespace: Some(namespace), labels, fields: String::new(), metadata_only: false }
     }
 }
 
@@ -76,31 +80,23 @@ pub fn identity(json: &str) -> Option<Identity> {
     serde_json::from_str::<Item>(json).ok().map(|item| item.metadata)
 }
 
+/// Skips `managedFields`, which is half of an object and which an update may leave out.
 /// An Application whose spec cannot be read is still present: it comes back with no spec.
 pub fn parse(kind: Kind, json: &[u8]) -> Option<Object> {
-    #[derive(Deserialize)]
-    struct WithoutSpec {
-        metadata: WithoutManagedFields,
-        status: Option<Value>,
-    }
-    #[derive(Deserialize, serde::Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct WithoutManagedFields {
-        name: Value,
-        namespace: Value,
-        uid: Value,
-        resource_version: Value,
-        generation: Option<Value>,
-        labels: Option<Value>,
-        deletion_timestamp: Option<Value>,
-    }
-    let without_spec = || {
-        let WithoutSpec { metadata, status } =
-            serde_json::from_slice(json).ok().filter(|_| kind == Kind::Application)?;
-        Some(json!({"metadata": metadata, "status": status}))
+    type Fields<'a> = BTreeMap<String, &'a RawValue>;
+    let value = |(key, raw): (String, &RawValue)| match (kind, key.as_str()) {
+        // One level down, as it will be when the object is unpacked.
+        (Kind::Application, "spec") => {
+            Some((key, serde_json::from_str::<Value>(&format!("[{raw}]")).unwrap_or_default()[0].clone()))
+        }
+        _ => Some((key, serde_json::from_str::<Value>(raw.get()).ok()?)),
     };
-    let object = Object::new(kind, serde_json::from_slice(json).ok().or_else(without_spec)?);
-    (!object.name().is_empty()).then_some(object)
+    let mut fields: Fields = serde_json::from_slice(json).ok()?;
+    let mut metadata: Fields = serde_json::from_str(fields.remove("metadata")?.get()).ok()?;
+    metadata.remove("managedFields");
+    let mut object: Value = fields.into_iter().map(value).collect::<Option<_>>()?;
+    object["metadata"] = metadata.into_iter().map(value).collect::<Option<_>>()?;
+    Some(Object::new(kind, object)).filter(|object| !object.name().is_empty())
 }
 
 impl Client {
@@ -130,7 +126,11 @@ impl Client {
         );
         let (mut items, mut path, mut restarts) = (Vec::new(), first.clone(), 0);
         loop {
-            let body = match self.call(Call::get(path)).await {
+            let mut call = Call::get(path);
+            if query.metadata_only {
+                call.accept = METADATA_ONLY;
+            }
+            let body = match self.call(call).await {
                 // The pages so far belong to a version that the server has forgotten.
                 Err(error) if error.code() == Some(410) && restarts < 3 => {
                     (items, path, restarts) = (Vec::new(), first.clone(), restarts + 1);

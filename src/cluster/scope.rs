@@ -22,7 +22,7 @@ impl Scope {
         };
         let fields: Vec<String> =
             self.excluded.iter().map(|namespace| format!("metadata.namespace!={namespace}")).collect();
-        Query { kind, namespace: part.as_deref(), labels, fields: fields.join(",") }
+        Query { kind, namespace: part.as_deref(), labels, fields: fields.join(","), metadata_only: false }
     }
 
     /// The index of the part that holds `namespace`.

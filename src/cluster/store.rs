@@ -30,6 +30,10 @@ enum Content {
 }
 
 impl Sighting {
+    pub fn is_news(&self) -> bool {
+        !matches!(self.content, Content::Unchanged)
+    }
+
     pub fn of(object: &Object, present: bool) -> Self {
         let family = object.family().filter(|_| present);
         Self {
@@ -71,7 +75,7 @@ impl Store {
         }
     }
 
-    fn put_if_newer(&mut self, sighting: Sighting) {
+    pub fn put_if_newer(&mut self, sighting: Sighting) {
         if self.entries.get(&sighting.key).is_none_or(|held| sighting.version >= held.version) {
             self.set(sighting);
         }

@@ -37,7 +37,7 @@ async fn stream(feed: &Feed<'_>, part: usize, kind: Kind) -> Result<std::convert
     let query = cluster.scope.query(&cluster.scope.parts[part], kind);
     let (group, version) = kind.api_version().split_once('/').unwrap_or(("", "v1"));
     let resource =
-        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.to_string()), &kind.plural());
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, &kind.to_string()), kind.plural());
     let api: Api<Raw> = match query.namespace {
         Some(namespace) => Api::namespaced_with(client.kube.clone(), namespace, &resource),
         None => Api::all_with(client.kube.clone(), &resource),
@@ -66,9 +66,13 @@ async fn stream(feed: &Feed<'_>, part: usize, kind: Kind) -> Result<std::convert
                 feed.report(part, kind, Some(Ok(())));
                 feed.wake();
             }
-            ref event @ (Event::Apply(ref raw) | Event::Delete(ref raw)) => {
+            Event::Apply(raw) => {
+                let sighting = feed.sight(kind, raw.json.get()).ok_or_else(|| client.unreadable())?;
+                cluster.store.borrow_mut().put_if_newer(sighting);
+            }
+            Event::Delete(raw) => {
                 let object = requests::parse(kind, raw.json.get().as_bytes()).ok_or_else(|| client.unreadable())?;
-                cluster.store.borrow_mut().put(&object, matches!(event, Event::Apply(_)));
+                cluster.store.borrow_mut().put(&object, false);
             }
         }
         if cluster.store.borrow().changes != before {

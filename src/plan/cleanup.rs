@@ -18,28 +18,34 @@ pub fn predecessors(planner: &mut Planner) {
     }
 }
 
-/// Deletes the children that the spec no longer calls for, once no workload of ours names them.
+/// Deletes the children that the spec no longer calls for, once no pod of ours needs them.
 pub fn prune(planner: &mut Planner) {
     // A recorded child that lost its label is in no list.
     let recorded = planner.previous.children.keys().filter_map(|child| Ref::parse(child));
     let candidates: BTreeSet<Ref> = planner.known().map(Object::to_ref).chain(recorded).collect();
     for target in candidates.difference(&planner.needed.clone()) {
         let Some(child) = planner.view.get(target).or_else(|| planner.look(target)) else { continue };
-        if planner.owns(child) && !child.is_deleting() && !is_named(planner, target) {
+        if planner.owns(child) && !child.is_deleting() && !is_in_use(planner, target) {
             planner.act(Action::delete(child, "it left the spec"));
         }
     }
 }
 
-fn is_named(planner: &mut Planner, target: &Ref) -> bool {
-    let workloads = [names::deployment(planner.app), names::stateful_set(planner.app)];
+/// Whether a workload's template names `target`, or serving pods of an earlier template still may.
+fn is_in_use(planner: &Planner, target: &Ref) -> bool {
+    let uses = |workload: Ref| {
+        let live = planner.view.get(&workload);
+        let planned =
+            planner.drafts.get(&workload).map_or(live, Option::as_ref).filter(|planned| !planned.is_deleting())?;
+        let rolling = live.is_some_and(|live| {
+            let all_current =
+                live.is_observed() && live.number("/status/updatedReplicas") >= live.number("/status/replicas");
+            live.number("/status/readyReplicas") > 0 && !(all_current && live.at("/spec") == planned.at("/spec"))
+        });
+        Some(rolling || pod::names_in(planned.at("/spec/template")).contains(target))
+    };
     target.kind.holds_data()
-        && workloads.iter().any(|workload| {
-            let planned = planner.drafts.get(workload).map_or(planner.view.get(workload), Option::as_ref);
-            planned.is_some_and(|planned| {
-                !planned.is_deleting() && pod::names_in(planned.at("/spec/template")).contains(target)
-            })
-        })
+        && [names::deployment, names::stateful_set].iter().any(|name| uses(name(planner.app)) == Some(true))
 }
 
 /// Read from the JSON, so that an Application that is otherwise invalid can still be deleted.

@@ -31,21 +31,14 @@ pub fn plan(planner: &mut Planner, wanted: &Wanted, spec: &DatabaseSpec, keys: O
     let runnable = planner.ensure_data(&names::scripts(app), &scripts, json!({}));
 
     let keys = keys.filter(|_| reachable && runnable && !standing.is_blocked());
-    let Some(wiring) = credentials::plan(planner, wanted, spec, keys) else {
+    let wiring = credentials::plan(planner, wanted, spec, keys);
+    if wiring.is_none() {
         planner.needed.insert(names::default_secret(app));
-        if live.is_some() {
-            stateful_set(planner, spec, live, None);
-        }
-        return None;
-    };
-    // The app must not get a password that the database was not given. A database that is yet to be
-    // made has no other, so the app need not wait for it.
-    (stateful_set(planner, spec, live, Some(&wiring)) || live.is_none() || has_content(live, &wiring)).then_some(wiring)
-}
-
-fn has_content(stateful_set: Option<&Object>, wiring: &Wiring) -> bool {
-    let mark = stateful_set.and_then(|live| live.at("/spec/template/metadata/annotations")[names::CONTENT].as_str());
-    mark == wiring.content.as_deref()
+    }
+    if wiring.is_some() || live.is_some() {
+        stateful_set(planner, spec, live, wiring.as_ref());
+    }
+    wiring
 }
 
 fn service(selector: Value) -> Value {
@@ -53,7 +46,7 @@ fn service(selector: Value) -> Value {
     json!({"spec": {"type": "ClusterIP", "selector": selector, "ports": [port]}})
 }
 
-fn stateful_set(planner: &mut Planner, spec: &DatabaseSpec, live: Option<&Object>, wiring: Option<&Wiring>) -> bool {
+fn stateful_set(planner: &mut Planner, spec: &DatabaseSpec, live: Option<&Object>, wiring: Option<&Wiring>) {
     let app = planner.app;
     let image = image::choose(planner, spec, live, volumes::primary_claim(planner));
     let volumes = volumes::plan(planner, spec, live);
@@ -75,20 +68,14 @@ fn stateful_set(planner: &mut Planner, spec: &DatabaseSpec, live: Option<&Object
     if let Some(live) = live.filter(|_| ensured && !planner.drafts.contains_key(&target)) {
         replace_stuck_pods(planner, live);
     }
-    ensured
 }
 
 fn template(app: &str, spec: &DatabaseSpec, image: &str, wiring: &Wiring) -> Value {
     let connection = names::connection(app);
     let from = |name: &str, secret: &Ref, key: &str| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret.name, "key": key}}});
-    let run =
-        |script: &str, argument: &str| json!({"exec": {"command": ["bash", format!("/scripts/{script}"), argument]}});
     let probe = |question: &str, period: u32, failures: u32| {
-        let mut probe = run("probe.sh", question);
-        probe["periodSeconds"] = period.into();
-        probe["timeoutSeconds"] = 5.into();
-        probe["failureThreshold"] = failures.into();
-        probe
+        let exec = json!({"command": ["bash", "/scripts/probe.sh", question]});
+        json!({"exec": exec, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures})
     };
     let mut container = json!({
         "name": "postgres",
@@ -101,6 +88,7 @@ fn template(app: &str, spec: &DatabaseSpec, image: &str, wiring: &Wiring) -> Val
             // Below the mount, where a fresh volume has lost+found.
             {"name": "PGDATA", "value": "/data/pgdata"},
             {"name": "SOCKET_DIR", "value": "/var/run/postgresql"},
+            {"name": "LOGIN_DIR", "value": "/login"},
             {"name": "LISTEN_ADDRESS", "value": "*"},
             {"name": "PRIMARY_HOST", "value": names::primary_service(app).name},
             from("POSTGRES_USER", &connection, "PGUSER"),
@@ -110,12 +98,12 @@ fn template(app: &str, spec: &DatabaseSpec, image: &str, wiring: &Wiring) -> Val
         ],
         "readinessProbe": probe("ready", 5, 3),
         "livenessProbe": probe("alive", 20, 6),
-        "lifecycle": {"preStop": run("probe.sh", "stop")},
         "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             {"name": "data", "mountPath": "/data"},
             {"name": "scripts", "mountPath": "/scripts", "readOnly": true},
+            {"name": "login", "mountPath": "/login", "readOnly": true},
             {"name": "socket", "mountPath": "/var/run/postgresql"},
             {"name": "tmp", "mountPath": "/tmp"},
             {"name": "shm", "mountPath": "/dev/shm"},
@@ -141,6 +129,7 @@ fn template(app: &str, spec: &DatabaseSpec, image: &str, wiring: &Wiring) -> Val
         },
         "volumes": [
             {"name": "scripts", "configMap": {"name": names::scripts(app).name}},
+            {"name": "login", "secret": {"secretName": connection.name}},
             {"name": "socket", "emptyDir": {}},
             {"name": "tmp", "emptyDir": {}},
             // Parallel queries outgrow a pod's 64 MB.
@@ -161,14 +150,20 @@ fn replace_stuck_pods(planner: &mut Planner, stateful_set: &Object) {
     if !stateful_set.is_observed() || ready >= pods || updated >= pods {
         return;
     }
-    for ordinal in 0..stateful_set.number("/spec/replicas") {
-        let Some(pod) = planner.look(&names::database_pod(planner.app, ordinal)) else { continue };
-        let outdated = pod.label("controller-revision-hash") != Some(stateful_set.text("/status/updateRevision"));
-        // One that runs may be in the middle of a recovery, and the new revision may be the bad one.
-        let runs = items(pod.at("/status/containerStatuses"))
-            .iter()
-            .any(|status| status["name"] == "postgres" && status["state"]["running"].is_object());
-        if outdated && !runs && !pod.is_deleting() && pod.is_controlled_by(stateful_set) {
+    let ordinals = 0..stateful_set.number("/spec/replicas");
+    let pods = ordinals.filter_map(|ordinal| planner.look(&names::database_pod(planner.app, ordinal)));
+    let (current, outdated): (Vec<&Object>, Vec<&Object>) = pods
+        .filter(|pod| pod.is_controlled_by(stateful_set) && !pod.is_deleting())
+        .partition(|pod| pod.label("controller-revision-hash") == Some(stateful_set.text("/status/updateRevision")));
+    let was = |pod: &Object, pointer: &str| {
+        let mut containers = items(pod.at("/status/containerStatuses")).iter();
+        containers.any(|status| status["name"] == "postgres" && status.pointer(pointer).is_some())
+    };
+    let revision_runs = current.iter().any(|pod| was(pod, "/state/running"));
+    for pod in outdated {
+        // One that runs may be in a recovery. One between restarts is a better bet than a revision that never ran.
+        let has_run = was(pod, "/state/terminated") || was(pod, "/lastState/terminated");
+        if !was(pod, "/state/running") && (revision_runs || !has_run) {
             planner.act(Action::delete(pod, "it is stuck on an earlier revision"));
         }
     }

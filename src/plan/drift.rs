@@ -22,7 +22,8 @@ fn fields(kind: Kind) -> &'static [&'static str] {
         }
         Kind::Service => &["/spec/type", "/spec/ports", "/spec/selector", "/spec/publishNotReadyAddresses"],
         Kind::ConfigMap => &["/data", "/binaryData"],
-        _ => &["/data"],
+        Kind::Secret => &["/data"],
+        Kind::Application | Kind::Pod | Kind::PersistentVolumeClaim => &[],
     }
 }
 
@@ -65,13 +66,14 @@ impl Desired {
         Record { object: pair(Self::object_part), pods }
     }
 
-    /// `live` with every part that needs it rewritten, and why. No cause means that it is as it should be.
-    pub fn apply_to(&self, live: &Object, now: &Record) -> (Object, Option<Cause>) {
+    /// `live` with every part that needs it rewritten, and why. None if it is as it should be.
+    pub fn correct(&self, live: &Object, now: &Record) -> Option<(Object, Cause)> {
         let previous = self.previous.as_ref();
         let object = cause(&now.object, previous.map(|record| record.object.as_str()));
         let pods = now.pods.as_ref().filter(|_| self.has_template());
         let pods = pods.and_then(|pair| cause(pair, previous.and_then(|record| record.pods.as_deref())));
 
+        let cause = object.max(pods)?;
         let mut after = live.clone();
         if object.is_some() {
             merge_metadata(&mut after.json["metadata"], self.object.at("/metadata"));
@@ -92,7 +94,13 @@ impl Desired {
             }
             after.json["spec"]["template"] = template;
         }
-        (after, object.max(pods))
+        Some((after, cause))
+    }
+
+    /// Whether the server stored something other than it was sent, and `live` is still that.
+    pub fn is_as_rewritten(&self, live: &Object) -> bool {
+        let recorded = self.previous.as_ref().and_then(|record| record.object.split_once('/'));
+        recorded.is_some_and(|(want, got)| want != got && got == hash(&self.key, &self.object_part(live)))
     }
 
     fn has_template(&self) -> bool {

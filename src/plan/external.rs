@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 use url::Url;
 
 use super::{Keys, Planner, Problem, Wanted, hash::hash, wanted::External};
@@ -37,10 +37,30 @@ pub struct Fetched {
 pub enum Fetch {
     #[default]
     NotNeeded,
-    /// With the reason.
-    Due(Box<Request>, &'static str),
+    Due(Box<Request>, Why),
     /// A result is in hand and could not be stored yet.
     Unsaved,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Why {
+    Missing,
+    Altered,
+    Settings,
+    Reload,
+    Refresh,
+}
+
+impl std::fmt::Display for Why {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Why::Missing => "the Secret does not exist",
+            Why::Altered => "the Secret is not as it was fetched",
+            Why::Settings => "the source's settings changed",
+            Why::Reload => "reload is true",
+            Why::Refresh => "refreshInterval has passed",
+        })
+    }
 }
 
 /// What the Deployment needs to know.
@@ -61,17 +81,11 @@ pub fn plan(planner: &mut Planner, application: &Object, wanted: &Wanted, keys: 
         return None;
     };
 
-    let live = standing.live();
-    let mut data = live.map(Object::data);
-    let [mut content, mut origin] =
-        [names::CONTENT, names::SOURCE].map(|mark| live?.annotation(mark).map(String::from));
     let request = source(planner, spec).map(|source| Request {
         uid: application.uid().into(),
         source,
         reload: spec.reload.then(|| application.generation()),
     });
-    let wanted_origin =
-        request.as_ref().map(|Request { source, .. }| hash(key, &(source.url.as_str(), &source.path, &source.headers)));
     // A result for other settings, or for an earlier Application of this name, is dropped here.
     let fetched = planner.inputs.fetched.as_ref().filter(|fetched| {
         request
@@ -79,60 +93,86 @@ pub fn plan(planner: &mut Planner, application: &Object, wanted: &Wanted, keys: 
             .is_some_and(|request| (&request.uid, &request.source) == (&fetched.request.uid, &fetched.request.source))
     });
     let arrived = fetched.filter(|fetched| fetched.result.is_ok());
-    if let Some(Fetched { result: Ok(new), .. }) = arrived {
-        (data, content, origin) = (Some(new.clone()), Some(hash(key, new)), wanted_origin.clone());
-    }
-
-    let mut intact = false;
-    if let Some(data) = &data {
-        let mut body = json!({});
-        for (mark, value) in [(names::CONTENT, &content), (names::SOURCE, &origin)] {
-            value.iter().for_each(|value| body["metadata"]["annotations"][mark] = value.as_str().into());
-        }
-        if !planner.ensure_data(&target, data, body) {
-            planner.plan.fetch = Fetch::Unsaved;
-            planner.problem(Reason::Fetching, "waiting until its Secret can be written");
-            return None;
-        }
-        intact = content == Some(hash(key, data));
-    }
-    let mount = intact.then_some(Mount { content });
+    let Some(stored) = store(planner, standing.live(), arrived, key) else {
+        planner.problem(Reason::Fetching, "waiting until its Secret can be written");
+        // The content may be why it was refused, so a reload or a refresh still replaces it.
+        let is_current = |request: &Request| {
+            arrived.is_some_and(|arrived| {
+                arrived.request == *request
+                    && spec
+                        .refresh
+                        .is_none_or(|interval| until_refresh(planner, application, arrived.at, interval).is_some())
+            })
+        };
+        planner.plan.fetch = match request {
+            Some(request) if arrived.is_some() && !is_current(&request) => Fetch::Due(Box::new(request), Why::Refresh),
+            _ => Fetch::Unsaved,
+        };
+        return None;
+    };
+    let mount = stored.content.clone().map(|content| Mount { content: Some(content) });
     let Some(request) = request else { return mount };
 
-    let mut reload = spec.reload;
-    if let Some(arrived) = arrived {
-        planner.last_fetch = Some(MicroTime(arrived.at));
-        if reload && arrived.request.reload == request.reload {
-            reload = false;
-            if !planner.edit(application, "the reload is done", |object| {
-                object["spec"]["externalsecret"]["reload"] = false.into()
-            }) {
-                planner.plan.fetch = Fetch::Unsaved;
-                return mount;
-            }
-        }
+    planner.last_fetch = arrived.map(|arrived| MicroTime(arrived.at)).or(planner.last_fetch.take());
+    let reloaded = spec.reload && arrived.is_some_and(|arrived| arrived.request == request);
+    let reset = |object: &mut Value| object["spec"]["externalsecret"]["reload"] = false.into();
+    if reloaded && !planner.edit(application, "the reload is done", reset) {
+        planner.plan.fetch = Fetch::Unsaved;
+        return mount;
     }
 
-    let outdated = [
-        (data.is_none(), "the Secret does not exist"),
-        (!intact, "the Secret is not as it was fetched"),
-        (origin != wanted_origin, "the source's settings changed"),
-        (reload, "reload is true"),
+    let timer = spec.refresh.zip(planner.last_fetch.as_ref());
+    planner.plan.expires = timer.and_then(|(interval, last)| until_refresh(planner, application, last.0, interval));
+    let reasons = [
+        (standing.live().is_none() && arrived.is_none(), Why::Missing),
+        (stored.content.is_none(), Why::Altered),
+        (stored.origin != Some(origin(key, &request.source)), Why::Settings),
+        (spec.reload && !reloaded, Why::Reload),
+        (spec.refresh.is_some() && planner.plan.expires.is_none(), Why::Refresh),
     ];
-    let outdated = outdated.into_iter().find_map(|(holds, why)| holds.then_some(why));
-    planner.plan.expires = spec.refresh.and_then(|interval| until_refresh(planner, application, interval));
-    let refresh = (spec.refresh.is_some() && planner.plan.expires.is_none()).then_some("refreshInterval has passed");
-    if let Some(why) = outdated.or(refresh) {
+    if let Some((_, why)) = reasons.into_iter().find(|(holds, _)| *holds) {
         planner.plan.fetch = Fetch::Due(Box::new(request), why);
-        let failure =
-            fetched.map_or_else(|| stored_failure(planner, application), |fetched| fetched.result.clone().err());
-        match (failure, outdated) {
-            (Some(failure), _) => planner.problem(failure.reason, failure.message),
-            (None, Some(why)) => planner.problem(Reason::Fetching, format!("fetching, because {why}")),
-            (None, None) => {}
+        match fetched.map_or_else(|| stored_failure(planner, application), |fetched| fetched.result.clone().err()) {
+            Some(failure) => planner.problem(failure.reason, failure.message),
+            None if why != Why::Refresh => planner.problem(Reason::Fetching, format!("fetching, because {why}")),
+            None => {}
         }
     }
     mount
+}
+
+/// The Secret's two marks. `content` is None unless the data is as it was fetched.
+#[derive(Default)]
+struct Stored {
+    content: Option<String>,
+    origin: Option<String>,
+}
+
+fn origin(key: &str, source: &Source) -> String {
+    hash(key, &(source.url.as_str(), &source.path, &source.headers))
+}
+
+/// Writes a result that has arrived, or else keeps what is there. None if the Secret cannot be written.
+fn store(planner: &mut Planner, live: Option<&Object>, arrived: Option<&Fetched>, key: &str) -> Option<Stored> {
+    let (data, marks) = match (arrived, live) {
+        (Some(Fetched { request, result: Ok(data), .. }), _) => {
+            (data.clone(), Stored { content: Some(hash(key, data)), origin: Some(origin(key, &request.source)) })
+        }
+        (_, Some(live)) => {
+            let [content, origin] = [names::CONTENT, names::SOURCE].map(|mark| live.annotation(mark).map(String::from));
+            if planner.is_as_rewritten(live) {
+                return Some(Stored { content, origin });
+            }
+            (live.data(), Stored { content, origin })
+        }
+        _ => return Some(Stored::default()),
+    };
+    let mut body = json!({});
+    for (mark, value) in [(names::CONTENT, &marks.content), (names::SOURCE, &marks.origin)] {
+        value.iter().for_each(|value| body["metadata"]["annotations"][mark] = value.as_str().into());
+    }
+    let content = marks.content.filter(|content| *content == hash(key, &data));
+    planner.ensure_data(&names::external_secret(planner.app), &data, body).then_some(Stored { content, ..marks })
 }
 
 fn source(planner: &mut Planner, spec: &External) -> Option<Source> {
@@ -157,8 +197,8 @@ fn source(planner: &mut Planner, spec: &External) -> Option<Source> {
 }
 
 /// None once the refresh is due.
-fn until_refresh(planner: &Planner, application: &Object, interval: Duration) -> Option<Duration> {
-    let age = planner.inputs.now.duration_since(planner.last_fetch.as_ref()?.0);
+fn until_refresh(planner: &Planner, application: &Object, last: Timestamp, interval: Duration) -> Option<Duration> {
+    let age = planner.inputs.now.duration_since(last);
     // A fetch in the future means that the clock was set back, and would otherwise put the refresh off.
     if age.as_secs() < -60 {
         return None;

@@ -41,14 +41,17 @@ pub fn plan(planner: &mut Planner, wanted: &Wanted) -> Option<Keys> {
     let data = Hidden(data.map(|(key, value)| (key.into(), value.as_bytes().to_vec())).into());
     planner.key = keys.hash_key.clone();
     // Immutable, so that every other copy of the password has something certain to be restored from.
-    planner.ensure_data(&target, &data, json!({"immutable": true})).then_some(keys)
+    if !planner.ensure_data(&target, &data, json!({"immutable": true})) {
+        // A key that is not stored differs on every sync, and so would every record made with it.
+        planner.key = Hidden::default();
+        return None;
+    }
+    Some(keys)
 }
 
 /// The generated password as the app has it, so that losing this Secret, or adopting, does not change it.
 fn password_in_use(planner: &mut Planner, wanted: &Wanted) -> Option<Hidden<String>> {
-    if wanted.database.is_none() {
-        return None;
-    }
+    wanted.database.as_ref()?;
     let generated = planner.look(&names::default_secret(planner.app));
     let generated = generated.filter(|secret| planner.owns(secret) || secret.owners().is_empty());
     value(generated, credentials::PASSWORD).or_else(|| {

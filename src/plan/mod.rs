@@ -28,7 +28,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 
 pub use action::{Action, Verb};
-pub use external::{Fetch, Fetched, Request, Source};
+pub use external::{Fetch, Fetched, Request, Source, Why};
 pub use internal::Keys;
 pub use wanted::Wanted;
 

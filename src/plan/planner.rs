@@ -148,13 +148,14 @@ impl<'a> Planner<'a> {
                 Action::create(self.owned(desired.object.clone()), if known { "it was deleted" } else { "new" })
             }
             Standing::Takeable(live, reason) => {
-                let (after, _) = desired.apply_to(live, &desired.record(live));
+                let after =
+                    desired.correct(live, &desired.record(live)).map_or_else(|| live.clone(), |(after, _)| after);
                 Action::update(live, self.owned(after), reason)
             }
             Standing::Ours(live) => {
                 let record = desired.record(live);
-                match desired.apply_to(live, &record) {
-                    (after, Some(cause)) if after != *live => Action::update(live, after, self.explain(cause)),
+                match desired.correct(live, &record) {
+                    Some((after, cause)) if after != *live => Action::update(live, after, self.explain(cause)),
                     _ => {
                         self.records.insert(target.clone(), record);
                         return true;
@@ -174,6 +175,13 @@ impl<'a> Planner<'a> {
         };
         set(&mut body, "data", data.iter().map(|(key, value)| (key.clone(), Value::from(encode(value)))).collect());
         self.ensure(target, body)
+    }
+
+    /// Whether `live` is still just what a webhook made of our last write to it.
+    pub fn is_as_rewritten(&self, live: &Object) -> bool {
+        let previous = self.previous.children.get(&live.to_ref().to_string()).cloned();
+        self.owns(live)
+            && Desired::new(self.child(&live.to_ref(), json!({})), &self.key, previous).is_as_rewritten(live)
     }
 
     /// Plans a change to part of an object, on top of this plan's earlier changes to it.

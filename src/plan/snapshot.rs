@@ -58,9 +58,7 @@ impl Family {
 
     /// Changes whenever a member does.
     pub fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.members.iter().for_each(|(member, packed)| (member.kind, &packed.version).hash(&mut hasher));
-        hasher.finish()
+        fingerprint(self.members.values().map(|packed| (packed.kind, packed.version.as_str())))
     }
 
     pub fn view(&self, id: &AppId) -> View {
@@ -68,6 +66,24 @@ impl Family {
         self.members.iter().for_each(|(member, packed)| view.put(member.clone(), Some(packed.unpack())));
         view
     }
+}
+
+impl View {
+    /// The fingerprint of the family as this view has it.
+    pub fn fingerprint(&self) -> u64 {
+        let members = self.application.iter().chain(self.objects.values().flatten());
+        fingerprint(
+            members
+                .filter(|object| object.family() == Some(&self.id.name))
+                .map(|object| (object.kind, object.version())),
+        )
+    }
+}
+
+fn fingerprint<'a>(versions: impl Iterator<Item = (Kind, &'a str)>) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    versions.for_each(|version| version.hash(&mut hasher));
+    hasher.finish()
 }
 
 pub type Snapshot = BTreeMap<AppId, Arc<Family>>;

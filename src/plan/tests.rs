@@ -234,15 +234,56 @@ fn a_child_that_the_users_template_names_is_not_pruned() {
 }
 
 #[test]
-fn the_app_gets_no_password_that_the_database_was_refused() {
-    let login = |password: &str| {
-        database(json!({"secret": {"metadata": {"name": "login"}, "stringData": {"POSTGRES_PASSWORD": password}}}))
-    };
-    let mut world = World::new(login("first"));
+fn an_old_secret_stays_until_the_pods_that_use_it_are_replaced() {
+    let login = |name: &str| database(json!({"secret": {"metadata": {"name": name}, "stringData": {"A": "b"}}}));
+    let (mut world, old) = (World::new(login("old")), Ref::new(Kind::Secret, "old"));
     world.sync();
-    world.edit(&login("second"));
-    world.inputs.failed.insert(names::stateful_set("shop"), Failure { message: "no".into(), refused: true });
-    assert!(world.plan().actions.iter().all(|action| !action.target.kind.is_workload()));
+    let rollout = |all: u32| json!({"status": {"replicas": all, "readyReplicas": 1, "updatedReplicas": 1}});
+    world.change(&names::deployment("shop"), rollout(1));
+    world.edit(&login("new"));
+    world.plan().actions.iter().for_each(|action| world.apply(action));
+    for (pods, stays) in [(2, true), (1, false)] {
+        world.change(&names::deployment("shop"), rollout(pods));
+        world.sync();
+        assert_eq!(world.view.get(&old).is_some(), stays);
+    }
+}
+
+#[test]
+fn a_key_that_could_not_be_stored_does_not_change_the_status() {
+    let mut world = World::new(database(json!({})));
+    world.inputs.failed.insert(names::internal("shop"), Failure { message: "quota".into(), refused: true });
+    let status = world.sync().status;
+    world.inputs.fresh = Keys::from_fn(|| "other".into());
+    assert_eq!(world.plan().status, status);
+}
+
+#[test]
+fn a_fetched_secret_that_a_webhook_adds_to_is_not_fetched_again_until_it_is_edited() {
+    let (mut world, secret) =
+        (World::new(json!({"externalsecret": {"url": "http://a"}})), names::external_secret("shop"));
+    for mut action in world.plan().actions {
+        action
+            .after
+            .iter_mut()
+            .filter(|_| action.target == secret)
+            .for_each(|after| after.json["data"]["added"] = "QQ==".into());
+        world.apply(&action);
+    }
+    world.sync();
+    let next = plan(&world.view, &world.inputs);
+    assert!(next.actions.is_empty() && next.fetch == Fetch::NotNeeded);
+    world.change(&secret, json!({"data": {"key": "QQ=="}}));
+    assert!(matches!(plan(&world.view, &world.inputs).fetch, Fetch::Due(_, Why::Altered)));
+}
+
+#[test]
+fn a_reload_replaces_a_result_that_the_server_refused() {
+    let mut world = World::new(json!({"externalsecret": {"url": "http://a"}}));
+    world.inputs.failed.insert(names::external_secret("shop"), Failure { message: "policy".into(), refused: true });
+    assert_eq!(world.plan().fetch, Fetch::Unsaved);
+    world.edit(&json!({"externalsecret": {"reload": true}}));
+    assert!(matches!(plan(&world.view, &world.inputs).fetch, Fetch::Due(..)));
 }
 
 #[test]
@@ -256,7 +297,7 @@ fn a_new_default_image_does_not_move_an_existing_database() {
 
 #[test]
 fn only_a_pod_that_is_outdated_and_not_running_is_replaced() {
-    let mut world = World::new(database(json!({"clustersize": 4})));
+    let mut world = World::new(database(json!({"clustersize": 5})));
     world.sync();
     let status = json!({"replicas": 4, "readyReplicas": 0, "updatedReplicas": 1, "updateRevision": "new"});
     world.change(&names::stateful_set("shop"), json!({"metadata": {"uid": "set"}, "status": status}));
@@ -265,6 +306,7 @@ fn only_a_pod_that_is_outdated_and_not_running_is_replaced() {
         ("old", "waiting", "set"),
         ("new", "waiting", "set"),
         ("old", "waiting", "other"),
+        ("old", "terminated", "set"),
     ]) {
         let metadata = json!({"labels": {"controller-revision-hash": revision}, "ownerReferences": [{"uid": owner, "controller": true}]});
         let status = json!({"containerStatuses": [{"name": "postgres", "state": {state: {}}}]});

@@ -46,9 +46,10 @@ pub struct External {
 impl Wanted {
     pub fn read(application: &Object) -> Result<Self, String> {
         let app = application.name();
-        let spec: ApplicationSpec = serde_path_to_error::deserialize(application.at("/spec")).map_err(undecodable)?;
-        let mut template = spec.template.0;
-        drop_nulls(&mut template);
+        let mut spec = application.at("/spec").clone();
+        drop_nulls(&mut spec);
+        let spec: ApplicationSpec = serde_path_to_error::deserialize(spec).map_err(undecodable)?;
+        let template = spec.template.0;
         check_template(&template)?;
 
         let database = spec.database.unwrap_or_default();

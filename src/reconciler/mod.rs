@@ -176,11 +176,15 @@ impl<'a> Reconciler<'a> {
     fn start_syncs(&mut self) {
         while self.running.len() < self.options.concurrency
             && self.cluster.client.may_write()
-            && let Some((id, memory)) = self.schedule.start()
+            && let Some((id, memory, edited)) = self.schedule.start()
         {
+            if edited {
+                self.fetcher.reset_back_off(&id);
+            }
             let fetched = self.fetcher.latest(&id).cloned();
             self.running.push(sync::sync(self.cluster, id, memory, inputs(self.options.adopt, fetched)).boxed_local());
         }
+        self.feed.backlog.set(self.schedule.queued() > self.options.concurrency * 2);
     }
 
     fn finish(&mut self, mut synced: Synced) {

@@ -28,7 +28,7 @@ type Ticket = (Priority, u64);
 struct Tracked {
     ticket: Option<Ticket>,
     running: bool,
-    /// The Application's revision and the family's fingerprint when it was last queued.
+    /// The Application's revision and the family's fingerprint when it was last queued or synced.
     seen: Option<(Option<u64>, u64)>,
     /// It was edited, or a fetch ended, since its last sync began.
     edited: bool,
@@ -106,10 +106,12 @@ impl Schedule {
         }
     }
 
-    pub fn start(&mut self) -> Option<(AppId, Memory)> {
+    /// The next Application, its memory, and whether it was edited since its last sync.
+    pub fn start(&mut self) -> Option<(AppId, Memory, bool)> {
         let (_, id) = self.queue.pop_first()?;
         let (tracked, now) = (self.tracked.entry(id.clone()).or_default(), Instant::now());
-        if std::mem::take(&mut tracked.edited) {
+        let edited = std::mem::take(&mut tracked.edited);
+        if edited {
             (tracked.failures, tracked.waits, tracked.retry_at, tracked.reread_at, tracked.repairs) =
                 Default::default();
         }
@@ -122,13 +124,14 @@ impl Schedule {
         }
         (tracked.ticket, tracked.running, tracked.news, tracked.wake) = (None, true, false, None);
         self.running.insert(id.clone(), now);
-        Some((id, std::mem::take(&mut tracked.memory)))
+        Some((id, std::mem::take(&mut tracked.memory), edited))
     }
 
-    pub fn finish(&mut self, Synced { id, memory, outcome, ready, writes, wake, .. }: Synced) {
+    pub fn finish(&mut self, Synced { id, memory, outcome, fingerprint, ready, writes, wake, .. }: Synced) {
         self.running.remove(&id);
         let Some(mut tracked) = self.tracked.remove(&id).filter(|_| outcome != Outcome::NotSelected) else { return };
         let now = Instant::now();
+        tracked.seen = tracked.seen.map(|(revision, _)| (revision, fingerprint));
 
         if matches!(outcome, Outcome::Refused | Outcome::Interrupted) {
             tracked.failures += 1;
@@ -225,11 +228,13 @@ mod tests {
 
     /// Runs the next sync, and returns whose it was.
     fn sync(schedule: &mut Schedule, outcome: Outcome, writes: usize) -> Option<String> {
-        let (id, memory) = schedule.start()?;
+        let (id, memory, _) = schedule.start()?;
+        let fingerprint = schedule.tracked[&id].seen?.1;
         schedule.finish(Synced {
             id: id.clone(),
             memory,
             outcome,
+            fingerprint,
             ready: false,
             writes,
             wake: None,

@@ -40,6 +40,8 @@ pub struct Synced {
     pub id: AppId,
     pub memory: Memory,
     pub outcome: Outcome,
+    /// Of the family as the sync left it.
+    pub fingerprint: u64,
     pub ready: bool,
     pub writes: usize,
     pub wake: Option<Instant>,
@@ -87,7 +89,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
         Ok(plan) if plan.has_failure() => Outcome::Problem,
         Ok(_) => Outcome::Fine,
     };
-    let plan = result.ok();
+    let (plan, fingerprint) = (result.ok(), view.fingerprint());
     if let Some(Plan { reads, .. }) = &plan {
         let listed = |object: &Option<Object>| object.as_ref().is_some_and(|object| object.family() == Some(&id.name));
         view.objects.retain(|target, object| reads.contains(target) && !listed(object));
@@ -99,6 +101,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
         id,
         memory,
         outcome,
+        fingerprint,
         ready: status.condition(READY).is_some_and(|ready| ready.status == "True"),
         writes: done.len(),
         wake: plan.as_ref().and_then(|plan| Some(Instant::now() + plan.expires?)),

@@ -76,6 +76,10 @@ impl Fetcher {
         None
     }
 
+    pub fn reset_back_off(&mut self, id: &AppId) {
+        self.slots.get_mut(id).into_iter().for_each(|slot| slot.failures = 0);
+    }
+
     /// Drops the Application's result, and that of any fetch still on its way.
     pub fn forget(&mut self, id: &AppId) {
         if let Some(running) = self.slots.remove(id).and_then(|slot| slot.running) {

@@ -114,9 +114,10 @@ fn drift_is_undone(mode: Mode) {
         assert_ne!(essence(ns.patch(object, patch.clone())), before);
         wait(&format!("{patch} to be undone"), || essence(ns.get(object)) == before);
     }
-    for child in ns.names() {
-        ns.delete(&child);
-        ns.wait_for(&child);
+    // Twice running, so that the second deletion leaves what the last tick saw.
+    for child in ns.names().iter().flat_map(|child| [child, child]) {
+        ns.delete(child);
+        ns.wait_for(child);
     }
     ns.assert_idle(&reconciler);
 }

@@ -99,6 +99,7 @@ fn scope_flags_choose_the_namespaces() {
     let [a, b, c, d] = all.each_ref().map(|ns| ns.name.as_str());
     run(binary().arg("-kubeconfig").arg(&all[0].kubeconfig).arg("--once"), b"").ok();
     assert_eq!(done(), [true, false, false, false]);
+    run(binary().env("KUBECONFIG", format!("/nonexistent:{}", all[0].kubeconfig.display())).arg("--once"), b"").ok();
     all[0].run(&["--once", "-n", b, "-n", c, "--exclude-namespace", c]).ok();
     assert_eq!(done(), [true, true, false, false]);
     let reconciler = all[0].start(Mode::Watch, &["-A", "--exclude-namespace", d]);

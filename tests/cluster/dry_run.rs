@@ -68,6 +68,9 @@ fn the_plan_is_the_run() {
                     (2, Some(child)) if child.starts_with("deployments") => {
                         drop(ns.patch(child, json!({"spec": {"replicas": 9}})))
                     }
+                    (3, Some(child)) if child.starts_with("secrets") && !child.ends_with("internal") => {
+                        ns.patch(child, json!({"stringData": {"added": "1"}}));
+                    }
                     _ => drop(ns.edit("web", edits.choose(&mut random).unwrap().clone())),
                 }
             }
@@ -81,7 +84,10 @@ fn the_plan_is_the_run() {
             let (mut expected, mut done) = (planned(&before), ns.actions());
             // A fetch ends while the run goes on, so the order differs, and the Deployment is scaled before it is rolled.
             if before["notes"].to_string().contains("a fetch is due") {
-                [&mut expected, &mut done].into_iter().for_each(|actions| (actions.sort(), actions.dedup()).0);
+                for actions in [&mut expected, &mut done] {
+                    actions.sort();
+                    actions.dedup();
+                }
             }
             assert_eq!(done, expected, "seed {seed}, step {step}: {before:#}");
             assert_eq!(plan(&ns, &["-o", "json"]).json()["actions"], json!([]), "seed {seed}, step {step}");
@@ -118,6 +124,20 @@ fn one_changed_field_is_one_changed_line_with_any_credentials() {
         ["-image: postgres:18.1", "+image: postgres:18.2", "-image: web:1", "+image: web:2", "-port: 80", "+port: 81"];
     let checked = plan(&ns, &["-o", "json", "--exit-code"]).exits(3).json();
     assert_eq!((changed_lines(&checked), &checked["notes"]), (expected.map(String::from).into(), &Value::Null));
+
+    // May create a Deployment, but not give it an owner that blocks deletion.
+    ns.app("more", json!({}));
+    ns.kubectl(&[
+        "create",
+        "clusterrole",
+        &ns.name,
+        "--verb=*",
+        "--resource=applications,deployments,statefulsets,services,configmaps,secrets,pvc",
+    ])
+    .ok();
+    ns.kubeconfig = ns.kubeconfig_for(&BARE.url, &ns.account(&ns.name));
+    assert_has(plan(&ns, &[]).ok(), "did not check 1 write");
+    ns.delete("applications/more");
 
     ns.kubeconfig = ns.kubeconfig_for(&BARE.url, &ns.account("app-reconciler-plan"));
     let unchecked = plan(&ns, &["-o", "json"]).exits(0).json();
@@ -187,10 +207,12 @@ fn a_plan_for_files_is_what_applying_them_does() {
 
     ns.edit("untouched", image("web:1"));
     ns.create("applications", documents[0].clone());
-    ns.edit("web", merged(image("web:2"), json!({"expose": null})));
+    ns.edit("web", image("web:2"));
+    ns.edit("web", json!({"expose": null}));
     ns.run(&["--once", "--concurrency", "1"]).ok();
     let (mut done, mut expected) = (ns.actions(), planned(&before));
-    (done.sort(), expected.sort()).0;
+    done.sort();
+    expected.sort();
     assert_eq!(done, expected);
 
     // What `kubectl get` prints plans nothing, and what the server would refuse is a problem.

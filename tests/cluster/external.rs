@@ -197,6 +197,7 @@ fn before_the_first_good_fetch_nothing_is_created_or_rolled() {
         (ns.template(APP), ns.get(APP)["spec"]["replicas"].take(), ns.has("deployments/new-deployment")),
         (template, json!(3), false)
     );
+    assert_has(ns.run(&["--dry-run"]).exits(1).out, "answered 503");
     assert_eq!(source.fetches(), 2);
     source.set(200, "", "{}");
     ns.once();
@@ -357,4 +358,16 @@ fn the_vault_recipe_works_through_a_rotation_and_a_revocation() {
     assert_has(ns.condition("billing", READY, "FetchFailed"), "403");
     assert_eq!(ns.secret("billing-externalsecret")["API_KEY"], "second");
     assert_eq!(ns.get("deployments/billing-deployment")["metadata"]["generation"], 2);
+}
+
+#[test]
+fn an_edit_ends_the_back_off() {
+    let (ns, source) = (Ns::on(&BARE), Source::new("{}"));
+    source.set(503, "", "");
+    ns.app("web", from(&source.server.url));
+    let _reconciler = ns.start(Mode::Watch, &[ALLOW, &["--interval", "1h"]].concat());
+    ns.condition("web", READY, "FetchFailed");
+    source.set(200, "", "{}");
+    ns.patch("applications/web", json!({"metadata": {"annotations": {"retry": "now"}}}));
+    ns.condition("web", READY, READY);
 }

@@ -89,7 +89,7 @@ fn rename_the_secret() {
 fn change_the_password() {
     check(Scenario {
         new_passwords: 1,
-        ..scenario(login("login", "first"), |ns, _| drop(ns.edit("shop", database(login("login", "second")))))
+        ..scenario(login("given", "first"), |ns, _| drop(ns.edit("shop", database(login("given", "second")))))
     });
 }
 
@@ -178,7 +178,9 @@ fn play(
 ) -> (Value, usize) {
     let mut ns = Ns::on(&BARE);
     let direct = ns.kubeconfig.clone();
+    // Two, so that some list always has a second page.
     ns.claim("shop", 0, "growing");
+    ns.claim("shop", 5, "growing");
     ns.create("secrets", json!({"metadata": {"name": "bystander"}, "stringData": {"a": "b"}}));
     if let Some(spec) = &scenario.spec {
         ns.app("shop", spec.clone());
@@ -254,7 +256,11 @@ fn interfere(exchange: &mut Exchange, watchdog: &Mutex<Watchdog>, ns: &Ns, claim
         LostReply => {}
         Nothing => exchange.answer(reply),
         _ => {
-            dog.bad_reads = if fault == OldList { 7 } else { 2 };
+            dog.bad_reads = match fault {
+                OldList => 7,
+                ExpiredPage => 1,
+                _ => 2,
+            };
             exchange.expire_watches();
             exchange.answer(reply);
         }
@@ -266,6 +272,9 @@ fn read(exchange: &mut Exchange, mut dog: std::sync::MutexGuard<Watchdog>, fault
         exchange.request.path = exchange.request.path.replace("limit=250", "limit=1").replace("limit=100", "limit=1");
     }
     let path = exchange.request.path.clone();
+    if fault == OldList {
+        exchange.request.headers.remove("accept");
+    }
     if fault == OldList && exchange.is_list() && !dog.old_lists.contains_key(&path) {
         dog.old_lists.insert(path.clone(), exchange.upstream());
     }
@@ -273,9 +282,9 @@ fn read(exchange: &mut Exchange, mut dog: std::sync::MutexGuard<Watchdog>, fault
         drop(dog);
         return exchange.forward();
     }
-    // Only Secrets are sure to have a second page, and only while there is a database.
+
     let second_page = path.contains("continue=");
-    dog.bad_reads -= u32::from(fault != ExpiredPage || second_page || path.contains("secrets"));
+    dog.bad_reads -= u32::from(fault != ExpiredPage || second_page);
     match fault {
         OldList => exchange.answer(dog.old_lists[&path].clone()),
         ExpiredPage if second_page => exchange.fail(410, ""),
@@ -311,7 +320,7 @@ fn inspect(exchange: &Exchange, dog: &mut Watchdog, ns: &Ns, claim: &[&str]) {
     let ours = [
         "old",
         "new",
-        "login",
+        "given",
         "config",
         "shop-internal",
         "shop-connection",

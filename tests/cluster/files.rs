@@ -79,6 +79,9 @@ fn a_directory_means_its_manifests() {
     );
     std::fs::write(dir.path().join("c.yml"), APP).unwrap();
     assert_has(render().exits(1).err, "c.yml:1: Application web is already defined at");
+    let empty = dir.path().join("empty");
+    std::fs::create_dir(&empty).unwrap();
+    assert_has(run(binary().args(["render", "-f"]).arg(empty), b"").exits(1).err, "holds no Application");
     assert_has(run(binary().args(["render", "-f", "/nonexistent"]), b"").exits(1).err, "cannot read /nonexistent");
 }
 
@@ -96,7 +99,10 @@ fn render_masks_secrets_and_marks_what_only_a_run_knows() {
         items(&output.json()["items"]).iter().find(|child| child["metadata"]["name"] == name).unwrap()["stringData"]
             .clone()
     };
-    assert!(!render(&given, &[]).ok().contains("MARKER"));
+    let copy = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/last-applied-configuration": "MARKER"}}});
+    let annotated = merged(serde_json::from_str(&given).unwrap(), json!({"spec": database(json!({"secret": copy}))}));
+    assert!(!render(annotated.to_string(), &[]).ok().contains("MARKER"));
+    assert_has(render(&given, &["-l", "tier=none"]).err, "left out 1 Application");
     assert_eq!(
         secret(render(&given, &["-o", "json"]), "login"),
         json!({"POSTGRES_USER": "***", "POSTGRES_PASSWORD": "***"})

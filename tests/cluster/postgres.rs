@@ -15,6 +15,8 @@ macro_rules! on_both_versions {
 on_both_versions!(
     the_app_connects_and_standbys_follow_through_a_crash,
     any_login_can_be_changed_to,
+    a_new_password_applies_before_the_pod_is_replaced,
+    a_standby_that_needs_more_wal_to_open_gets_it,
     the_data_outlives_the_application,
     an_interrupted_start_or_clone_recovers,
     scaling_loses_nothing_and_a_lagging_standby_clones_again,
@@ -23,6 +25,7 @@ on_both_versions!(
 );
 
 const ROWS: &str = "SELECT count(*) FROM rows";
+const SLEEPERS: &str = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
 const STREAMING: &str = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'";
 
 fn shop(spec: Value) -> Ns<'static> {
@@ -90,6 +93,8 @@ fn the_app_connects_and_standbys_follow_through_a_crash(major: u32) {
     let frozen = primary.freeze();
     assert_ne!(primary.probe("/livenessProbe").code, 0);
     thaw(frozen);
+    let _client = Process::spawn(node.command("psql", &env).args(["-c", "SELECT pg_sleep(300)"]));
+    node.wait_sql(0, SLEEPERS, "1");
     primary.stop();
     assert!(!node.start(0).process.log().contains("automatic recovery"));
 }
@@ -126,6 +131,40 @@ fn any_login_can_be_changed_to(major: u32) {
         node.wait_sql(1, &format!("\\c shop\n{ROWS}"), "3");
         assert!(!(primary.process.log() + &standby.process.log()).contains("MARK"));
     }
+}
+
+fn a_new_password_applies_before_the_pod_is_replaced(major: u32) {
+    let ns = shop(login("login", "first-password"));
+    let node = Node::new(&ns, "shop", major);
+    let primary = node.start(0);
+    // With no standby to confirm, an ordinary commit would now wait for ever.
+    node.sql(0, "ALTER SYSTEM SET synchronous_standby_names = '*'; ALTER SYSTEM SET log_statement = 'all'");
+    primary.stop();
+    let primary = node.start(0);
+    ns.edit("shop", database(login("login", " MARK 'second'\n")));
+    ns.once();
+    node.try_sql(0, "").exits(2);
+    primary.refresh_login();
+    node.wait_sql(0, "SELECT 1", "1");
+    assert!(!primary.process.log().contains("ALTER ROLE"));
+}
+
+fn a_standby_that_needs_more_wal_to_open_gets_it(major: u32) {
+    let ns = shop(json!({}));
+    let node = Node::new(&ns, "shop", major);
+    let primary = node.start(0);
+    insert(&node, 1);
+    // While a transaction has more than 64 savepoints, a new standby accepts no connections.
+    let nested = format!("BEGIN; {} SELECT pg_sleep(300)", "SAVEPOINT a; INSERT INTO rows VALUES (1);".repeat(70));
+    let _open = Process::spawn(node.command("psql", &node.app_env()).args(["-c", &nested]));
+    node.wait_sql(0, SLEEPERS, "1");
+    let standby = node.spawn(1);
+    standby.process.wait_log("started streaming");
+    assert_ne!(standby.probe("/readinessProbe").code, 0);
+    drop(standby);
+    primary.stop();
+    let (_primary, _standby) = (node.start(0), node.start(1));
+    node.wait_sql(1, ROWS, "1");
 }
 
 fn the_data_outlives_the_application(major: u32) {

@@ -192,6 +192,13 @@ fn the_documented_dump_and_restore_ends_with_the_same_rows_and_password() {
     assert_eq!(ns.get(APP)["spec"]["replicas"], 2);
     assert!(ns.template("statefulsets/shop-statefulset")["metadata"]["labels"]["app"].is_null());
 
+    let stored = ns.get("applications/shop")["spec"]["database"].take();
+    node.recipe("docs/database.md", "password");
+    ns.once();
+    assert_eq!(ns.password("shop"), "a new password");
+    ns.edit("shop", json!({"database": stored}));
+    ns.once();
+
     // The password stays when the user's original manifest, which has none, is put back.
     ns.edit("shop", database(json!({"secret": null})));
     ns.once();

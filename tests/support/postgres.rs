@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -142,10 +142,6 @@ impl<'a> Node<'a> {
     }
 
     pub fn spawn(&'a self, ordinal: u32) -> Pod<'a> {
-        self.spawn_with(ordinal, &Env::new())
-    }
-
-    pub fn spawn_with(&'a self, ordinal: u32, overrides: &Env) -> Pod<'a> {
         let spec = self.ns.template(&format!("statefulsets/{}-statefulset", self.app))["spec"].take();
         let container = spec["containers"][0].clone();
         let mount = |mount: &Value| {
@@ -159,12 +155,15 @@ impl<'a> Node<'a> {
                     fs::write(dir.join(file), text(content)).unwrap();
                 }
             }
+            if let Some(name) = volume["secret"]["secretName"].as_str() {
+                self.project(name, &dir);
+            }
             (text(&mount["mountPath"]), dir)
         };
         let mounts: Vec<_> = items(&container["volumeMounts"]).iter().map(mount).collect();
         let mut env = self.environment(&container, ordinal);
         env.values_mut().for_each(|value| *value = locate(&mounts, value));
-        env.extend(overrides.clone());
+
         self.allow_exec(ordinal, &env);
         let process = Process::spawn(&mut self.exec(&container["command"], &env, &mounts));
         Pod { process, node: self, container, env, mounts }
@@ -173,6 +172,17 @@ impl<'a> Node<'a> {
     #[track_caller]
     pub fn start(&'a self, ordinal: u32) -> Pod<'a> {
         self.spawn(ordinal).ready()
+    }
+
+    /// Lays out a Secret as the kubelet does: links into a directory that is swapped whole.
+    fn project(&self, secret: &str, dir: &Path) {
+        let version = self.directory(dir.join(format!("..{}", unique())));
+        for (key, value) in self.ns.secret(secret) {
+            fs::write(version.join(&key), value).unwrap();
+            let _ = symlink(format!("..data/{key}"), dir.join(key));
+        }
+        symlink(version, dir.join("..new")).unwrap();
+        fs::rename(dir.join("..new"), dir.join("..data")).unwrap();
     }
 
     fn exec(&self, command: &Value, env: &Env, mounts: &[(String, PathBuf)]) -> Command {
@@ -238,10 +248,14 @@ impl Pod<'_> {
         self
     }
 
+    /// What the kubelet does within a minute of a change to the connection Secret.
+    pub fn refresh_login(&self) {
+        self.node.project(&format!("{}-connection", self.node.app), Path::new(&self.env["LOGIN_DIR"]));
+    }
+
     /// As the kubelet stops a container.
     pub fn stop(mut self) {
-        self.probe("/lifecycle/preStop").ok();
-        self.process.signal(Signal::INT);
+        self.process.signal(Signal::TERM);
         assert_eq!(self.process.exit_code(), Some(0));
     }
 

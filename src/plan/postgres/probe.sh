@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# The pod's probes and its preStop hook.
+# The pod's probes.
 set -u
-for name in $(compgen -e PG); do [[ $name == PGDATA ]] || unset "$name"; done
+for name in $(compgen -e PG); do unset "$name"; done
 
 case $1 in
   ready)
@@ -14,9 +14,5 @@ case $1 in
     [[ -S $SOCKET_DIR/.s.PGSQL.5432 ]] || exit 0
     pg_isready -h "$SOCKET_DIR" -U postgres -d template1 -t 4
     (($? != 2))
-    ;;
-  stop)
-    # SIGTERM alone would wait for every client to leave, and end in a kill.
-    pg_ctl stop -m fast -t 110 || true
     ;;
 esac

@@ -6,13 +6,13 @@
 # after each start of the primary, streaming resumes only when this script has checked and agreed.
 
 passfile=$SOCKET_DIR/pgpass
-rm -f "$passfile"
 
 primary_sql() { PGPASSWORD=$REPLICATION_PASSWORD timeout 10 psql -XAtq -h "$PRIMARY_HOST" -U app_reconciler_watch -d template1 -c "$1"; }
 primary_epochs() { primary_sql "SELECT shobj_description('app_reconciler_watch'::regrole, 'pg_authid')"; }
 latest() { local last=${1##* } && echo "${last%@*}"; }
 number() { echo $((16#${1%/*} << 32 | 16#${1#*/})); }
-pause() { sleep 1 & wait $!; }
+# Lets the server stream, for as long as the primary stays in the epoch last agreed to.
+attach() { echo "*:*:*:*:$REPLICATION_PASSWORD$(cat "$PGDATA/epoch" 2>/dev/null)" >"$passfile"; }
 
 # The readiness probe fails with this text, so it shows in the pod's events as well as its log.
 refuse() {
@@ -31,7 +31,7 @@ clone() {
   say "cloning the primary"
   rm -rf "$volume/incomplete"
   PGPASSWORD=$REPLICATION_PASSWORD$1 pg_basebackup -w -h "$PRIMARY_HOST" -U app_reconciler_stream \
-    -D "$volume/incomplete" -X stream -c fast --no-manifest &
+    -D "$volume/incomplete" -X stream -c fast --no-manifest --no-clean &
   wait $! || return 1
   touch "$volume/incomplete/standby.signal" && remember "$volume/incomplete" "$1" || return 1
   [[ ! -e $PGDATA ]] || discard || return 1
@@ -42,11 +42,13 @@ serve() {
   until [[ -e $PGDATA ]]; do
     if epochs=$(primary_epochs) && clone "$(latest "$epochs")"; then break; fi
     refuse "waiting for the primary at $PRIMARY_HOST, to clone it"
-    pause
+    pause 1
   done
   rm -f "$SOCKET_DIR/waiting"
   prepare
   touch "$PGDATA/standby.signal"
+  attach
+  closed_since=$SECONDS
   start_server -c "listen_addresses=$LISTEN_ADDRESS" -c wal_retrieve_retry_interval=2s \
     -c "primary_conninfo=host=$PRIMARY_HOST user=app_reconciler_stream application_name=$POD_NAME passfile=$passfile"
 }
@@ -59,11 +61,25 @@ is_continuation() {
   [[ -z $next ]] || (($(number "$2") <= $(number "${next#*@}")))
 }
 
+# Sets `position` to how far the WAL here goes. Empty while streaming, or while that is not known yet.
+locate() {
+  local redo
+  position=
+  if pg_isready -q -h "$SOCKET_DIR" -U postgres -d template1; then
+    position=$(local_sql -c "SELECT greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn())
+      WHERE pg_last_wal_receive_lsn() IS NOT NULL AND NOT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')")
+  elif ((SECONDS - closed_since > 10)); then
+    # It may need more WAL before it accepts connections, so the files are asked: just past the last record's start.
+    [[ $(LC_ALL=C pg_controldata) =~ REDO\ location:\ +([0-9A-F/]+) ]] && redo=${BASH_REMATCH[1]}
+    [[ $(pg_waldump -p "$PGDATA/pg_wal" -s "${redo:-}" 2>/dev/null | tail -n 1) =~ lsn:\ ([0-9A-F]+)/([0-9A-F]+) ]] &&
+      printf -v position '%s/%X' "${BASH_REMATCH[1]}" $((16#${BASH_REMATCH[2]} + 1))
+    closed_since=$SECONDS
+  fi
+}
+
 check() {
-  local position epochs kept free used
-  # No row while streaming, and none until the WAL already here has been replayed.
-  position=$(local_sql -c "SELECT greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn())
-    WHERE pg_last_wal_receive_lsn() IS NOT NULL AND NOT EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')") || return 0
+  local position epochs kept
+  locate || return 0
   [[ -n $position ]] || return 0
   # The epochs are read after the WAL, so that they describe the server that was asked about it.
   kept=$(primary_sql "SELECT pg_walfile_name('$position'::pg_lsn + 1) >= min(name) FROM pg_ls_waldir() WHERE name ~ '^[0-9A-F]{24}\$'" 2>/dev/null) &&
@@ -74,23 +90,21 @@ check() {
   elif [[ $kept == f ]]; then
     say "the primary no longer has the WAL after $position"
     stop_child
-    free=$(df -BM --output=avail "$volume" | tail -n 1 | tr -dc 0-9)
-    used=$(du -sBM "$PGDATA" | cut -dM -f1)
-    # The primary holds all of this data, so it may go first when two copies do not fit.
-    ((free > 2 * used)) || discard
-    clone "$(latest "$epochs")" || rm -rf "$volume/incomplete"
+    # The primary holds all of this data, so the old copy may go first if the two turn out not to fit.
+    clone "$(latest "$epochs")" || (($(df -BM --output=avail "$volume" | tail -n 1 | tr -dc 0-9) > 32)) || discard
+    rm -rf "$volume/incomplete"
     serve
   else
     remember "$PGDATA" "$(latest "$epochs")" || return 0
-    echo "*:*:*:*:$REPLICATION_PASSWORD$(latest "$epochs")" >"$passfile"
+    attach
     rm -f "$SOCKET_DIR/waiting"
   fi
 }
 
 rm -rf "$volume/discarded"
 serve
-while kill -0 "$child" 2>/dev/null; do
+while is_running; do
   check
-  pause
+  pause 1
 done
 wait "$child"

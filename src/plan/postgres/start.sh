@@ -12,14 +12,21 @@ child=
 
 say() { echo "app-reconciler: $*" >&2; }
 die() { say "$@" && exit 1; }
-sql() { psql -XAtq -v ON_ERROR_STOP=1 -v VERBOSITY=terse -d template1 "$@"; }
-local_sql() { sql -h "$SOCKET_DIR" -U postgres "$@"; }
+local_sql() { psql -XAtq -v ON_ERROR_STOP=1 -v VERBOSITY=terse -h "$SOCKET_DIR" -U postgres -d template1 "$@"; }
+# In the background, so that a signal need not wait for it.
+pause() { sleep "$1" & wait $!; }
 
+# This shell stays process 1. The server in that place would take any orphan's failure for a crash of its own.
+start_server() {
+  postgres -c port=5432 -c "unix_socket_directories=$SOCKET_DIR" "$@" &
+  child=$!
+}
+is_running() { kill -0 "$child" 2>/dev/null; }
+# SIGINT is the fast shutdown. SIGTERM would wait for every client to leave, and end in a kill.
 stop_child() {
   [[ -z $child ]] || { kill -INT "$child" 2>/dev/null && wait "$child"; } || true
   child=
 }
-# As process 1, bash gets no default signal handling.
 trap 'stop_child; exit 0' INT TERM
 
 # Checks the data directory, and writes the settings that ALTER SYSTEM may override.
@@ -36,21 +43,12 @@ prepare() {
   printf '%s\n' "max_wal_size = ${wal}MB" "min_wal_size = 32MB" "wal_keep_size = ${wal}MB" "max_wal_senders = 64" >"$PGDATA/app-reconciler.conf"
   [[ $(<"$PGDATA/postgresql.conf") == *app-reconciler.conf* ]] ||
     echo "include_if_exists = 'app-reconciler.conf'" >>"$PGDATA/postgresql.conf"
-  server=(postgres -c port=5432 -c "unix_socket_directories=$SOCKET_DIR")
-}
-
-# Starts the server in the background, and returns once it answers on its socket.
-start_server() {
-  "${server[@]}" "$@" &
-  child=$!
-  until pg_isready -q -h "$SOCKET_DIR" -U postgres -d template1; do
-    kill -0 "$child" 2>/dev/null || die "PostgreSQL stopped while starting; see above"
-    sleep 0.2
-  done
 }
 
 id -un >/dev/null 2>&1 || die "this image has no user $(id -u); use a Debian-based PostgreSQL image"
 rm -f "$SOCKET_DIR/waiting"
+# In a new container, the process that these name is gone, and its number may be taken.
+(($$ != 1)) || rm -f "$PGDATA/postmaster.pid" "$SOCKET_DIR"/.s.PGSQL.*
 # New data is built aside and renamed, so whatever is found here was interrupted.
 rm -rf "$volume/incomplete"
 if [[ $POD_NAME == *-0 ]]; then
