@@ -17,6 +17,10 @@ fn main() {
     let sizes: Vec<usize> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
     for count in if sizes.is_empty() { vec![100, 1000] } else { sizes } {
         println!("\n{count} Applications, each with a database");
+        if count > 2000 {
+            overload(count);
+            continue;
+        }
         let floor = floor(count);
         println!("  floor: {floor:.1} s");
         for mode in [Mode::Poll, Mode::Watch] {
@@ -85,16 +89,10 @@ fn measure(count: usize, mode: Mode, floor: f64) {
     populate(&ns, count);
     let began = Instant::now();
     let reconciler = ns.start(mode, &["--interval", "2s"]);
-    let created = |share: usize| {
-        while (reconciler.metric("actions_total{kind=\"Deployment\",outcome=\"ok\",verb=\"create\"}") as usize) < share
-        {
-            sleep(Duration::from_millis(100));
-        }
-    };
     let during = std::thread::scope(|threads| {
-        created(count / 2);
+        created(&reconciler, count / 2);
         let edit = threads.spawn(|| edit(&ns, 0, "web:flood"));
-        created(count);
+        created(&reconciler, count);
         let seconds = began.elapsed().as_secs_f64();
         println!("    create: {seconds:.1} s, {:.2} x the floor, {:.2} s of CPU", seconds / floor, cpu(&reconciler));
         edit.join().unwrap()
@@ -103,15 +101,7 @@ fn measure(count: usize, mode: Mode, floor: f64) {
 
     reconciler.ticks(2);
     println!("    idle: {}", idle(&ns, &reconciler));
-    let mut edits: Vec<Duration> = (1..=21)
-        .map(|n| {
-            // So that edits fall all over the interval.
-            sleep(Duration::from_millis(n as u64 * 619 % 2000));
-            edit(&ns, n * 37 % count, &format!("web:{}", n + 1))
-        })
-        .collect();
-    edits.sort();
-    println!("    edit to child updated: median {} ms, slowest {} ms", edits[10].as_millis(), edits[20].as_millis());
+    println!("    {}", edits(&ns, count, 21));
     println!("    peak memory: {:.1} MiB", peak_memory(&reconciler));
 
     sixteen_at_a_time(10_000, |n| {
@@ -127,16 +117,59 @@ fn measure(count: usize, mode: Mode, floor: f64) {
     );
     drop(reconciler);
 
-    let (began, restarted) = (Instant::now(), ns.start(mode, &["--interval", "2s"]));
-    while restarted.get("/readyz").0 != 200 {
+    restart(&ns, mode);
+}
+
+/// The short form, for sizes at which the whole would take an hour: created once, then run in each mode.
+fn overload(count: usize) {
+    let plane = Plane::start("");
+    let ns = Ns::on(&plane);
+    populate(&ns, count);
+    let (began, reconciler) = (Instant::now(), ns.start(Mode::Watch, &["--interval", "2s"]));
+    created(&reconciler, count);
+    println!(
+        "  created with --watch: {:.0} s, peak memory {:.0} MiB",
+        began.elapsed().as_secs_f64(),
+        peak_memory(&reconciler)
+    );
+    reconciler.ticks(2);
+    drop(reconciler);
+    for mode in [Mode::Watch, Mode::Poll] {
+        println!("  {mode:?}");
+        let _reconciler = restart(&ns, mode);
+        println!("    {}", edits(&ns, count, 5));
+    }
+}
+
+fn created(reconciler: &Reconciler, count: usize) {
+    while (reconciler.metric("actions_total{kind=\"Deployment\",outcome=\"ok\",verb=\"create\"}") as usize) < count {
+        sleep(Duration::from_millis(100));
+    }
+}
+
+fn restart(ns: &Ns, mode: Mode) -> Reconciler {
+    let (began, reconciler) = (Instant::now(), ns.start(mode, &["--interval", "2s"]));
+    while reconciler.get("/readyz").0 != 200 {
         sleep(Duration::from_millis(50));
     }
     let ready = began.elapsed().as_secs_f64();
     println!(
         "    restart: ready in {ready:.1} s; then {}; peak memory {:.1} MiB",
-        idle(&ns, &restarted),
-        peak_memory(&restarted)
+        idle(ns, &reconciler),
+        peak_memory(&reconciler)
     );
+    reconciler
+}
+
+fn edits(ns: &Ns, count: usize, samples: usize) -> String {
+    let sample = |n: usize| {
+        // So that edits fall all over the interval.
+        sleep(Duration::from_millis(n as u64 * 619 % 2000));
+        edit(ns, n * 37 % count, &format!("web:edit-{}", unique())).as_millis()
+    };
+    let mut times: Vec<u128> = (1..=samples).map(sample).collect();
+    times.sort();
+    format!("edit to child updated: median {} ms, slowest {} ms", times[samples / 2], times[samples - 1])
 }
 
 fn edit(ns: &Ns, n: usize, tag: &str) -> Duration {
