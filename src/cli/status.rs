@@ -85,7 +85,10 @@ fn summarise(application: &Object) -> Summary {
         message,
         replicas: application.at("/spec/replicas").as_i64().or(status.replicas).unwrap_or_default(),
         ready_replicas: status.ready_replicas.unwrap_or_default(),
-        database: status.database.clone(),
+        database: status.database.clone().map(|database| DatabaseStatus {
+            replicas: application.at("/spec/database/spec/clustersize").as_i64().unwrap_or(1),
+            ..database
+        }),
         conditions: status.conditions.clone(),
         children: None,
     }

@@ -147,6 +147,7 @@ impl<'a> Reconciler<'a> {
             }
             let (began, writes) = (Instant::now(), self.writes);
             self.feed.list_once().await;
+            self.schedule.revisit_problems();
             self.tick(began);
             self.start_syncs();
             while !(self.running.is_empty() && self.fetcher.is_idle()) {

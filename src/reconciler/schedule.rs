@@ -98,6 +98,13 @@ impl Schedule {
         self.tracked.entry(id.clone()).or_default().ready = false;
     }
 
+    /// Has every Application with a problem looked at afresh: another's writes may have solved it.
+    pub fn revisit_problems(&mut self) {
+        for tracked in self.tracked.values_mut().filter(|tracked| tracked.outcome == Outcome::Problem) {
+            (tracked.news, tracked.reread_at) = (true, None);
+        }
+    }
+
     pub fn fetched(&mut self, id: &AppId) {
         let Some(tracked) = self.tracked.get_mut(id) else { return };
         tracked.news = true;

@@ -184,3 +184,12 @@ fn a_change_of_content_rolls_once(mode: Mode) {
     let all = format!("{}{}{}{metadata:?}", reconciler.log(), ns.get("events"), ns.get("applications/shop")["status"]);
     assert!(!all.contains("MARKER") && !all.contains("TUFSS0VS"), "{all}");
 }
+
+#[test]
+fn one_run_satisfies_a_reference_to_another_applications_secret() {
+    let ns = Ns::on(&BARE);
+    ns.app("early", database(json!({"secret": {"metadata": {"name": "shared"}}})));
+    ns.app("late", database(login("shared", "a-password")));
+    ns.run(&["--once", "--concurrency", "1"]).ok();
+    assert_eq!(ns.password("early"), "a-password");
+}
