@@ -6,6 +6,7 @@ mod commands;
 mod database;
 mod expose;
 mod external_secret;
+mod limits;
 mod metadata;
 mod settings;
 mod template;
@@ -41,6 +42,7 @@ impl<'a> App<'a> {
     /// The error names the field, the cause and the fix.
     pub fn read(object: &'a Object) -> Result<Self, String> {
         let name = object.name();
+        limits::check(object.at("/spec"))?;
         let mut json = object.at("/spec").clone();
         drop_nulls(&mut json);
         let spec: ApplicationSpec = serde_path_to_error::deserialize(json).map_err(undecodable)?;
@@ -114,7 +116,7 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     let cause = error.inner().to_string();
     match cause.rsplit_once(", expected ") {
         Some((_, "struct ApplicationSpec")) => {
-            "spec is missing, or nested too deeply to be read".into()
+            "spec is missing, or nested too deeply to be read, or has over 20,000 maps".into()
         }
         Some((_, expected)) => format!("{path} cannot be read: expected {expected}"),
         None if cause.starts_with("missing field") => format!("{path}: {cause}"),
