@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::fights::Fights;
-use super::reader::plan_with_fresh_reads;
+use super::reader::{Attempt, plan_with_fresh_reads};
 use crate::api::{ApplicationStatus, Record};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
@@ -47,9 +47,16 @@ impl<'a> Executor<'a> {
     /// plan. A write that fails is left out of the next plan, with only what depends on it.
     pub async fn run(&mut self) -> Result<Plan> {
         let mut retries = 0;
+        let mut attempt = if self.inputs.failed.is_empty() {
+            Attempt::First
+        } else {
+            Attempt::Later
+        };
         loop {
             let failures_before = self.inputs.failed.len();
-            let plan = plan_with_fresh_reads(self.cluster, &mut self.view, &self.inputs).await?;
+            let plan =
+                plan_with_fresh_reads(self.cluster, &mut self.view, &self.inputs, attempt).await?;
+            attempt = Attempt::Later;
             if plan.actions.is_empty() {
                 match self.write_status(&plan).await {
                     Err(error) if lost_race(&error, Verb::Update) && retries <= RETRIES => {

@@ -8,10 +8,17 @@ use crate::api::names;
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
-use crate::plan::{Inputs, Plan, Search, Unavailable, View, plan};
+use crate::plan::{Inputs, Plan, Search, Unavailable, Verb, View, plan};
 
 const PARALLEL_READS: usize = 3;
 const MOST_ROUNDS: usize = 50;
+
+/// Whether a sync has tried to write yet.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attempt {
+    First,
+    Later,
+}
 
 /// How what was read compares with what the plan saw.
 #[derive(PartialEq)]
@@ -36,20 +43,27 @@ pub async fn plan_without_guesses(
 }
 
 /// A plan that may be executed. If it has actions, everything behind them has just been read from
-/// the server, so a stale list or watch can delay a write but never cause one.
+/// the server, so a stale list or watch can delay a write but never cause one. The exception is in
+/// [`left_to_the_create`].
 pub async fn plan_with_fresh_reads(
     cluster: &Cluster,
     view: &mut View,
     inputs: &Inputs,
+    attempt: Attempt,
 ) -> Result<Plan> {
     let mut fresh: BTreeSet<Ref> = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
         let plan = plan(view, inputs);
-        let to_read = if plan.actions.is_empty() {
+        let mut to_read = if plan.actions.is_empty() {
             guessed(&plan, view)
         } else {
             not_yet_fresh(&plan, view, &fresh)
         };
+        if attempt == Attempt::First && is_brand_new(view) {
+            for target in left_to_the_create(&plan) {
+                to_read.remove(target);
+            }
+        }
         let found = read_into_view(cluster, view, &plan, &to_read).await?;
         fresh.extend(to_read);
         if found == Found::Different {
@@ -97,6 +111,28 @@ fn not_yet_fresh(plan: &Plan, view: &View, fresh: &BTreeSet<Ref>) -> BTreeSet<Re
         .filter(|target| !fresh.contains(target))
         .cloned()
         .collect()
+}
+
+/// Whether nobody has edited the Application or reported on it, and nothing that could be a child
+/// of it is known. The Go controller edited those that it gave a database.
+fn is_brand_new(view: &View) -> bool {
+    let is_untouched = |app: &Object| app.generation() == 1 && !app.was_ever_observed();
+    let is_a_reference =
+        |object: &Object| object.kind.holds_settings() && object.family().is_none();
+    view.application.as_ref().is_some_and(is_untouched)
+        && view.objects.values().flatten().all(is_a_reference)
+}
+
+/// The new children whose names need no read. If one is taken, its create is answered with a 409,
+/// and the next attempt reads everything.
+///
+/// A StatefulSet is read, since one that is not ours has to stop the writes that come before it.
+/// So is an optional kind, which the cluster may not serve.
+fn left_to_the_create(plan: &Plan) -> impl Iterator<Item = &Ref> {
+    let creates = plan.actions.iter().filter(|it| it.verb == Verb::Create);
+    creates
+        .map(|action| &action.target)
+        .filter(|target| target.kind != Kind::StatefulSet && !target.kind.is_listed_when_used())
 }
 
 /// Reads `targets`, and makes the searches that the plan's actions rest on.

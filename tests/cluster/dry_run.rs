@@ -55,6 +55,33 @@ fn disturb(ns: &Ns, edits: &[Value], random: &mut StdRng) {
 }
 
 #[test]
+fn the_plan_is_the_run_also_when_only_a_create_finds_a_name_taken() {
+    let model = Ns::on(&BARE);
+    model.app("web", database(json!({})));
+    model.once();
+    let children = model.children();
+    assert_eq!(children.len(), 8);
+    for (name, child) in children {
+        let ns = Ns::on(&BARE);
+        let (plural, short_name) = name.split_once('/').unwrap();
+        let spec = merged(
+            child["spec"].clone(),
+            json!({"clusterIP": null, "clusterIPs": null}),
+        );
+        let foreign = ns.create(
+            plural,
+            json!({"metadata": {"name": short_name}, "spec": spec}),
+        );
+        ns.app("web", database(json!({})));
+        let expected = planned(&plan(&ns, &["-o", "json"]).json());
+        ns.run(&["--once"]).exits(1);
+        assert_eq!(ns.actions(), expected, "{name}");
+        assert_has(ns.condition("web", "Synced", "Conflict"), short_name);
+        assert_eq!(ns.get(&name), foreign);
+    }
+}
+
+#[test]
 fn the_plan_is_the_run() {
     let source = Source::new(r#"{"a": "b"}"#);
     let edits = [

@@ -36,6 +36,24 @@ fn an_idle_tick_costs_the_same_for_1_application_as_for_100() {
 }
 
 #[test]
+fn a_new_application_costs_four_reads() {
+    let ns = Ns::on(&BARE);
+    ns.app("web", merged(database(json!({})), json!({"expose": {}})));
+    ns.once();
+    let reads = ns.requests().into_iter().filter(|it| it.verb == "get");
+    let mut reads: Vec<String> = reads.map(|it| it.resource).collect();
+    reads.sort();
+    let expected = [
+        "applications",
+        "clusters",
+        "persistentvolumeclaims",
+        "statefulsets",
+    ];
+    assert_eq!(reads, expected);
+    assert_eq!(ns.names().len(), 9);
+}
+
+#[test]
 fn an_idle_watch_only_renews_itself_and_a_change_does_not_wait_for_the_interval() {
     let ns = Ns::on(&BARE);
     ns.app("web", database(json!({})));

@@ -1,6 +1,7 @@
 //! The database's ConfigMap and Secrets, and the connection Secret that follows from them.
 //!
-//! They are written all or none, because half a change would lock the app out.
+//! They are written all or none, because half a change would lock the app out. A database that is
+//! still to be made has nobody to lock out, so its own are written up to the first that cannot be.
 
 use std::collections::BTreeMap;
 
@@ -107,7 +108,9 @@ pub fn plan(
     let mut children = children(&sources, keys);
     children.splice(..0, role_secret);
     let is_taken = |child: &&Desired| observed.ownership(&child.target).is_blocked();
-    if let Some(taken) = children.iter().find(is_taken) {
+    if server.has_data
+        && let Some(taken) = children.iter().find(is_taken)
+    {
         return blocked(app, vec![Child::Hold(taken.target.clone())], Vec::new());
     }
     if let Some(failed) = children.iter().position(|it| !observed.can_apply(it)) {

@@ -16,6 +16,7 @@ mod restores;
 
 use crate::support::*;
 use harness::Scenario;
+use interference::Fault;
 
 /// An exposed app with a database, whose spec has `database_spec` merged over it.
 fn shop(database_spec: Value) -> Value {
@@ -32,6 +33,21 @@ fn create() {
         let external = json!({"externalsecret": {"url": url}});
         ns.app("shop", merged(shop(json!({})), external));
     })
+    .check();
+}
+
+/// With no claim left from before, most names are not read before their create.
+#[test]
+fn create_with_no_claims() {
+    Scenario::from_nothing(|ns, _| {
+        for ordinal in [0, 5] {
+            let claim = format!("persistentvolumeclaims/data-shop-statefulset-{ordinal}");
+            ns.patch(&claim, json!({"metadata": {"finalizers": null}}));
+            ns.delete(&claim);
+        }
+        ns.app("shop", shop(json!({})));
+    })
+    .sampling(&[Fault::Kill, Fault::LostReply, Fault::Answer(409)])
     .check();
 }
 
