@@ -16,6 +16,15 @@ use rustls::{
 
 pub type Certificate = CertificateDer<'static>;
 
+/// Both kube and ureq take the process's provider, and TLS panics without one.
+pub fn install_provider() {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but is what kube is built with"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 pub fn provider() -> &'static Arc<CryptoProvider> {
     CryptoProvider::get_default().expect("main installs a provider")
 }

@@ -29,7 +29,7 @@ pub async fn run(target: &Target, flags: &Run, planning: Flags) -> Result<ExitCo
     let mut notes = Vec::new();
     if let Some(files) = files {
         let placed = target.place(files, cluster.client.namespace())?;
-        look_where_files_say(&mut cluster, &placed.applications);
+        cluster = look_where_files_say(cluster, &placed.applications);
         proposed = Some(placed.applications);
         notes = placed.notes;
     }
@@ -64,11 +64,13 @@ pub async fn run(target: &Target, flags: &Run, planning: Flags) -> Result<ExitCo
 }
 
 /// Lists the files' namespaces only. Their stored twins count whatever labels those have.
-fn look_where_files_say(cluster: &mut Cluster, applications: &BTreeMap<AppId, Object>) {
+fn look_where_files_say(cluster: Cluster, applications: &BTreeMap<AppId, Object>) -> Cluster {
     let namespaces = applications.keys().map(|id| Some(id.namespace.clone()));
-    cluster.scope.parts = namespaces.collect();
-    cluster.scope.parts.dedup();
-    cluster.scope.selector = None;
+    let mut scope = cluster.scope;
+    scope.parts = namespaces.collect();
+    scope.parts.dedup();
+    scope.selector = None;
+    Cluster::new(cluster.client, scope)
 }
 
 fn subjects_in_files(applications: BTreeMap<AppId, Object>) -> Vec<Subject> {

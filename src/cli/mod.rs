@@ -17,14 +17,14 @@ use serde_json::json;
 use crate::api::{Application, names};
 use crate::cluster::{Cluster, connect};
 use crate::error::{Error, Result};
-use crate::format;
 use crate::preview::render::Secrets;
 use crate::telemetry::logging;
+use crate::{format, tls};
 use args::{Cli, Command, Target};
 
 /// Runs `app-reconciler` with the process's arguments.
 pub fn main() -> ExitCode {
-    install_tls_provider();
+    tls::install_provider();
     let cli = Cli::from_env();
     let log_format = cli.log_format.into();
     logging::init(log_format, cli.verbose);
@@ -35,15 +35,6 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Both kube and ureq take the process's provider, and TLS panics without one.
-fn install_tls_provider() {
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what kube is built with"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 fn run_to_completion(cli: &Cli) -> Result<ExitCode> {

@@ -7,9 +7,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::cluster::parse::version_number;
+use crate::cluster::packed::{Packed, Packer};
+use crate::cluster::parse::{self, version_number};
 use crate::cluster::requests::List;
-use crate::cluster::snapshot::{Family, Packed, Snapshot};
+use crate::cluster::snapshot::{Family, Snapshot};
 use crate::objects::{AppId, Kind, Object, Ref};
 
 /// Longer than any reply can be on its way.
@@ -43,28 +44,21 @@ enum Content {
     Member { family: String, packed: Packed },
     /// It was deleted, or is no longer ours.
     Gone,
-    /// The cache holds this very version.
+    /// The cache holds this very version, or a later one.
     Unchanged,
 }
 
 impl Sighting {
-    pub fn of(object: &Object) -> Self {
-        let content = match object.family() {
-            Some(family) => Content::Member {
-                family: family.into(),
-                packed: Packed::new(object),
-            },
-            None => Content::Gone,
-        };
-        Self::new(object, content)
-    }
-
     fn new(object: &Object, content: Content) -> Self {
         Self {
             key: Key::of(object),
             version: version_number(object.version()),
             content,
         }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn is_news(&self) -> bool {
@@ -94,6 +88,10 @@ impl Entry {
 
 #[derive(Default)]
 pub struct Cache {
+    pub packer: Packer,
+    /// Under a selector, children with no Application in sight are another shard's. No list can
+    /// leave them out, so we hold their names and versions, and not their text.
+    is_shard: bool,
     families: Snapshot,
     entries: HashMap<Key, Entry>,
     changes: u64,
@@ -102,6 +100,13 @@ pub struct Cache {
 }
 
 impl Cache {
+    pub fn new(is_shard: bool) -> Self {
+        Self {
+            is_shard,
+            ..Self::default()
+        }
+    }
+
     pub fn families(&self) -> &Snapshot {
         &self.families
     }
@@ -120,14 +125,38 @@ impl Cache {
         self.changes
     }
 
-    /// A sighting that needs no content, if this very version is held.
-    pub fn sight_unchanged(&self, key: Key, version: &str) -> Option<Sighting> {
-        let version = version.parse().ok()?;
-        let held = self.entries.get(&key)?;
-        if held.version != version || !held.is_member() {
-            return None;
+    pub fn sight(&self, object: &Object) -> Sighting {
+        let Some(family) = object.family() else {
+            return Sighting::new(object, Content::Gone);
+        };
+        let mut packed = self.packer.pack(object);
+        if self.is_of_another_shard(object, family) {
+            packed = packed.without_text();
         }
-        Some(Sighting {
+        let family = family.into();
+        Sighting::new(object, Content::Member { family, packed })
+    }
+
+    fn is_of_another_shard(&self, object: &Object, family: &str) -> bool {
+        if !self.is_shard || object.kind == Kind::Application {
+            return false;
+        }
+        let family = self.families.get(&AppId::new(object.namespace(), family));
+        family.is_none_or(|family| family.application().is_none())
+    }
+
+    /// A sighting that needs only the object's metadata, which was requested at `asked`. There is
+    /// one if that very version is held, or if a later one has arrived since.
+    pub fn sight_if_known(&self, kind: Kind, json: &str, asked: Instant) -> Option<Sighting> {
+        let item = parse::identity(json)?;
+        let version = item.resource_version.parse().ok()?;
+        let key = Key {
+            namespace: item.namespace,
+            target: Ref::new(kind, item.name),
+        };
+        let held = self.entries.get(&key).filter(|held| held.is_member())?;
+        let is_overtaken = held.version > version && held.seen >= asked;
+        (held.version == version || is_overtaken).then_some(Sighting {
             key,
             version,
             content: Content::Unchanged,
@@ -136,9 +165,11 @@ impl Cache {
 
     /// A sighting that does not go by the version, which may have been used before.
     pub fn sight_by_content(&self, object: &Object) -> Sighting {
-        let mut sighting = Sighting::of(object);
+        let mut sighting = self.sight(object);
         if let Content::Member { packed, .. } = &sighting.content
-            && self.member(&sighting.key) == Some(packed)
+            && self
+                .member(&sighting.key)
+                .is_some_and(|held| held.is_same_as(packed))
         {
             sighting.content = Content::Unchanged;
         }
@@ -168,9 +199,11 @@ impl Cache {
 
     /// Takes an object from a reply or a watch event, unless it or something newer is held.
     pub fn put(&mut self, object: &Object) {
-        let unchanged = self.sight_unchanged(Key::of(object), object.version());
-        if unchanged.is_none() {
-            self.set_unless_older(Sighting::of(object));
+        let held = self.member(&Key::of(object));
+        let is_held =
+            held.is_some_and(|held| *held.version == *object.version() && held.has_text());
+        if !is_held {
+            self.set_unless_older(self.sight(object));
         }
     }
 
@@ -231,7 +264,8 @@ impl Cache {
         }
     }
 
-    pub fn drop_old_tombstones(&mut self) {
+    pub fn tidy(&mut self) {
+        self.packer.forget_unused_models();
         self.entries
             .retain(|_, entry| entry.is_member() || entry.seen.elapsed() < TOMBSTONE_LIFE);
     }
@@ -253,9 +287,9 @@ impl Cache {
                 State::Tombstone
             }
             Content::Member { family, packed } => {
-                let is_rewritten = self
-                    .member(&key)
-                    .is_some_and(|held| held.version == packed.version && *held != packed);
+                let is_rewritten = self.member(&key).is_some_and(|held| {
+                    held.version == packed.version && !held.is_same_as(&packed)
+                });
                 // The family is kept through the change, and with it what it knows of rewrites.
                 if !self.is_in_family(&key, &family) {
                     self.leave_family(&key);
@@ -295,8 +329,14 @@ impl Cache {
         let Some(family) = self.families.get_mut(&id) else {
             return;
         };
-        Arc::make_mut(family).members.remove(&key.target);
-        if family.members.is_empty() {
+        let members = &mut Arc::make_mut(family).members;
+        members.remove(&key.target);
+        if self.is_shard && key.target.kind == Kind::Application {
+            for member in members.values_mut() {
+                *member = Arc::new(Packed::clone(member).without_text());
+            }
+        }
+        if members.is_empty() {
             self.families.remove(&id);
         }
         self.changes += 1;
@@ -315,6 +355,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::api::names;
 
     fn app(name: &str, uid: &str, version: u64) -> Object {
         let metadata = json!({
@@ -330,7 +371,7 @@ mod tests {
         cache
             .families
             .values()
-            .map(|family| family.application().unwrap().version.as_str())
+            .map(|family| &*family.members.values().next().unwrap().version)
             .collect()
     }
 
@@ -406,6 +447,41 @@ mod tests {
         assert_eq!(first, same);
         assert_ne!(same, second);
         assert_ne!(second, third);
+    }
+
+    #[test]
+    fn a_shard_holds_the_text_of_children_only_while_it_has_their_application() {
+        let labels = json!({names::MANAGED_BY: names::PROGRAM, names::INSTANCE: "a"});
+        let mut child = app("a-connection", "2", 1);
+        child.kind = Kind::Secret;
+        child.json["metadata"]["labels"] = labels;
+        let has_text = |cache: &Cache| cache.member(&Key::of(&child)).unwrap().has_text();
+
+        let mut cache = Cache::new(true);
+        cache.put(&child);
+        assert!(!has_text(&cache));
+        cache.put(&app("a", "1", 2));
+        cache.put(&child);
+        assert!(has_text(&cache));
+        cache.remove(&app("a", "1", 3));
+        assert!(!has_text(&cache));
+    }
+
+    #[test]
+    fn a_listed_version_is_no_news_if_we_wrote_a_later_one_during_the_list() {
+        let mut cache = Cache::default();
+        let before = Instant::now();
+        cache.put(&app("a", "1", 10));
+        for (version, asked, is_known) in [
+            (10, later(), true),
+            (9, before, true),
+            (9, later(), false),
+            (11, before, false),
+        ] {
+            let json = app("a", "1", version).json.to_string();
+            let sighting = cache.sight_if_known(Kind::Application, &json, asked);
+            assert_eq!(sighting.is_some(), is_known, "{version}");
+        }
     }
 
     #[test]

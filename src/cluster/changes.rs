@@ -1,6 +1,7 @@
 //! One watch request, read as a series of changes.
 //! kube's watcher hides when a watch ends or goes silent, and both matter to us.
 
+use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
@@ -9,8 +10,9 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout_at;
 
+use super::cache::Cache;
 use super::client::server_error;
-use super::{Client, Query, parse, requests};
+use super::{Client, Cluster, Query, parse, requests};
 use crate::error::Result;
 use crate::objects::{Kind, Object};
 
@@ -25,11 +27,15 @@ pub enum Change {
     Deleted(Object),
     /// Nothing that we asked for has changed up to this version.
     Bookmark(String),
+    /// The cache already has this version, as it mostly does for our own writes.
+    Known(String),
 }
 
 pub struct Changes<'a> {
     client: &'a Client,
+    cache: &'a RefCell<Cache>,
     kind: Kind,
+    opened: Instant,
     body: Body,
     due_to_end: Instant,
     /// What has arrived and is not parsed yet. Each change is one line.
@@ -46,7 +52,7 @@ struct Line<'a> {
 
 impl<'a> Changes<'a> {
     /// Asks for the changes after `version`.
-    pub async fn open(client: &'a Client, query: &Query<'_>, version: &str) -> Result<Self> {
+    pub async fn open(cluster: &'a Cluster, query: &Query<'_>, version: &str) -> Result<Self> {
         let path = format!(
             "{}&watch=true&allowWatchBookmarks=true&timeoutSeconds={}&resourceVersion={}",
             query.path(),
@@ -54,9 +60,11 @@ impl<'a> Changes<'a> {
             requests::encode(version)
         );
         Ok(Self {
-            client,
+            client: &cluster.client,
+            cache: &cluster.cache,
             kind: query.kind,
-            body: client.open(path).await?,
+            opened: Instant::now(),
+            body: cluster.client.open(path).await?,
             due_to_end: Instant::now() + TERM,
             unread: Vec::new(),
         })
@@ -92,13 +100,19 @@ impl<'a> Changes<'a> {
         }
     }
 
+    fn known(&self, json: &str) -> Option<Change> {
+        let cache = self.cache.borrow();
+        let sighting = cache.sight_if_known(self.kind, json, self.opened)?;
+        Some(Change::Known(sighting.version().to_string()))
+    }
+
     fn parse(&self, line: &[u8]) -> Result<Change> {
         let unreadable = || self.client.unreadable();
         let line: Line = serde_json::from_slice(line).map_err(|_| unreadable())?;
         let json = line.object.get();
         let object = || parse::object(self.kind, json.as_bytes());
         let change = match line.type_ {
-            "ADDED" | "MODIFIED" => object().map(Change::Stored),
+            "ADDED" | "MODIFIED" => self.known(json).or_else(|| object().map(Change::Stored)),
             "DELETED" => object().map(Change::Deleted),
             "BOOKMARK" => parse::version(json).map(Change::Bookmark),
             "ERROR" => {

@@ -140,7 +140,8 @@ impl Client {
             .await
     }
 
-    async fn call_and_read<T>(
+    /// What `read` makes of the body of a successful reply.
+    pub(super) async fn call_and_read<T>(
         &self,
         call: Call<'_>,
         read: impl AsyncFn(Body) -> kube::Result<T>,

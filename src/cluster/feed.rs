@@ -158,7 +158,7 @@ impl<'a> Feed<'a> {
     /// Follows every collection with a watch. Never returns.
     pub async fn watch(&self, period: Duration) {
         let collections = self.parts().flat_map(|part| self.collections(part));
-        let watches = collections.map(|collection| watch::follow(self, collection, period));
+        let watches = collections.map(|collection| self.watch_always(collection, period));
         let optional = self
             .parts()
             .flat_map(|part| Kind::listed_when_used().map(move |kind| Collection { part, kind }));
@@ -171,6 +171,20 @@ impl<'a> Feed<'a> {
             }
         };
         join3(join_all(watches), join_all(optional), clock).await;
+    }
+
+    async fn watch_always(&self, collection: Collection, period: Duration) {
+        // A shard has to know its Applications before it can tell whose children it is shown.
+        if self.cluster.scope.selector.is_some() && collection.kind != Kind::Application {
+            let applications = Collection {
+                kind: Kind::Application,
+                ..collection
+            };
+            while self.state(applications) == State::Unread {
+                sleep(Duration::from_millis(20)).await;
+            }
+        }
+        watch::follow(self, collection, period).await;
     }
 
     async fn watch_while_used(&self, collection: Collection, period: Duration) {
@@ -219,7 +233,7 @@ impl<'a> Feed<'a> {
     }
 
     fn end_round(&self) {
-        self.cluster.cache.borrow_mut().drop_old_tombstones();
+        self.cluster.cache.borrow_mut().tidy();
         self.request_tick();
     }
 

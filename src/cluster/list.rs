@@ -7,12 +7,12 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::cache::{Key, Sighting};
+use super::cache::Sighting;
 use super::feed::Collection;
 use super::requests::List;
 use super::{Cluster, Part, Query, parse};
 use crate::error::Result;
-use crate::objects::{Kind, Ref};
+use crate::objects::Kind;
 
 /// How a list went.
 #[derive(Clone)]
@@ -67,9 +67,9 @@ impl<'a> Lister<'a> {
     async fn list_after(&self, last: &Listed, query: &Query<'_>) -> Result<Listed> {
         let asked = Instant::now();
         let list = if last.has_news {
-            self.list_in_full(query).await?
+            self.list_in_full(query, asked).await?
         } else {
-            self.list_metadata_first(query).await?
+            self.list_metadata_first(query, asked).await?
         };
         if parse::version_number(&list.version) < parse::version_number(&last.version) {
             return self.start_over(query).await;
@@ -104,43 +104,39 @@ impl<'a> Lister<'a> {
 
     /// Metadata is half the size, and is enough if the cache holds every version in it. It needs
     /// the same care as a whole object: a last-applied annotation can hold a Secret's values.
-    async fn list_metadata_first(&self, query: &Query<'_>) -> Result<List<Sighting>> {
+    async fn list_metadata_first(
+        &self,
+        query: &Query<'_>,
+        asked: Instant,
+    ) -> Result<List<Sighting>> {
         let metadata_query = Query {
             metadata_only: true,
             ..query.clone()
         };
-        let look_up = |json: &str| Some(self.sight_if_cached(query.kind, json));
+        let cache = &self.cluster.cache;
+        let look_up = |json: &str| Some(cache.borrow().sight_if_known(query.kind, json, asked));
         let client = &self.cluster.client;
         let List { version, items } = client.list_with(&metadata_query, look_up).await?;
 
         let all_cached: Option<Vec<Sighting>> = items.into_iter().collect();
         match all_cached {
             Some(items) => Ok(List { version, items }),
-            None => self.list_in_full(query).await,
+            None => self.list_in_full(query, asked).await,
         }
     }
 
-    async fn list_in_full(&self, query: &Query<'_>) -> Result<List<Sighting>> {
-        let sight = |json: &str| self.sight(query.kind, json);
+    async fn list_in_full(&self, query: &Query<'_>, asked: Instant) -> Result<List<Sighting>> {
+        let sight = |json: &str| self.sight(query.kind, json, asked);
         self.cluster.client.list_with(query, sight).await
     }
 
     /// Reads one item of a list, in full only if its version is new. None if it cannot be read.
-    fn sight(&self, kind: Kind, json: &str) -> Option<Sighting> {
-        if let Some(unchanged) = self.sight_if_cached(kind, json) {
-            return Some(unchanged);
+    fn sight(&self, kind: Kind, json: &str, asked: Instant) -> Option<Sighting> {
+        let cache = self.cluster.cache.borrow();
+        if let Some(known) = cache.sight_if_known(kind, json, asked) {
+            return Some(known);
         }
         let object = parse::object(kind, json.as_bytes())?;
-        Some(Sighting::of(&object))
-    }
-
-    fn sight_if_cached(&self, kind: Kind, json: &str) -> Option<Sighting> {
-        let item = parse::identity(json)?;
-        let key = Key {
-            namespace: item.namespace,
-            target: Ref::new(kind, item.name),
-        };
-        let cache = self.cluster.cache.borrow();
-        cache.sight_unchanged(key, &item.resource_version)
+        Some(cache.sight(&object))
     }
 }

@@ -8,9 +8,12 @@ mod events;
 mod feed;
 pub mod lease;
 mod list;
+mod packed;
+mod page;
 mod parse;
 mod pool;
 mod requests;
+mod scan;
 mod scope;
 mod selector;
 pub mod snapshot;
@@ -23,6 +26,7 @@ pub use client::Client;
 pub use connect::connect;
 pub use events::{Event, EventType};
 pub use feed::Feed;
+pub use packed::Packed;
 pub use requests::Query;
 pub use scope::{Part, Scope};
 pub use selector::parse_selector;
@@ -43,9 +47,9 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(client: Client, scope: Scope) -> Self {
         Self {
+            cache: RefCell::new(Cache::new(scope.selector.is_some())),
             client,
             scope,
-            cache: RefCell::default(),
         }
     }
 
@@ -53,12 +57,22 @@ impl Cluster {
         self.cache.borrow().families().clone()
     }
 
-    /// What the cache holds of one Application and its children.
-    pub fn view(&self, id: &AppId) -> View {
-        match self.cache.borrow().families().get(id) {
-            Some(family) => family.view(id),
-            None => View::empty(id.clone()),
+    /// One Application and its children, as cached. Those whose text is not kept are read.
+    pub async fn view(&self, id: &AppId) -> Result<View> {
+        let family = self.cache.borrow().families().get(id).cloned();
+        let mut view = View::empty(id.clone());
+        for (member, packed) in family.iter().flat_map(|family| &family.members) {
+            let object = match packed.unpack() {
+                Some(object) => Some(object),
+                None => self.read(&id.namespace, member).await?,
+            };
+            view.put(member.clone(), object);
         }
+        Ok(view)
+    }
+
+    pub fn pack(&self, object: &Object) -> Packed {
+        self.cache.borrow().packer.pack(object)
     }
 
     /// Reads one object from the server.

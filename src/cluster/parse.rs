@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
+use super::scan;
 use crate::objects::{Kind, Object};
+
+/// About 20,000 maps. A stored spec can have seven times as many, and a sync holds several copies.
+const HEAVIEST_SPEC: usize = 14 << 20;
 
 /// A JSON object whose values are not parsed yet.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -69,9 +73,12 @@ fn values(kind: Kind, fields: Fields) -> Option<Value> {
     Some(values.into())
 }
 
-/// An Application whose spec cannot be read, because it is nested too deeply, is still present.
+/// An Application whose spec is too heavy or too deep to be read is still present.
 fn spec_or_null(raw: &RawValue) -> Value {
+    if scan::weight(raw.get()) > HEAVIEST_SPEC {
+        return Value::Null;
+    }
     // It is parsed one level down, where it will be when the cache unpacks the object.
-    let wrapped: Value = serde_json::from_str(&format!("[{raw}]")).unwrap_or_default();
-    wrapped[0].clone()
+    let mut wrapped: Value = serde_json::from_str(&format!("[{raw}]")).unwrap_or_default();
+    wrapped.get_mut(0).map(Value::take).unwrap_or_default()
 }

@@ -4,10 +4,10 @@ use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use serde_json::json;
 
 use super::client::{Call, Client, write_query};
-use super::parse;
+use super::{page, parse};
 use crate::api::names;
 use crate::error::{Error, Result};
 use crate::objects::{Kind, Object, Ref};
@@ -66,22 +66,6 @@ impl<'a> Query<'a> {
 pub struct List<T> {
     pub version: String,
     pub items: Vec<T>,
-}
-
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMetadata,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct PageMetadata {
-    /// Required, so that a reply that is no list is not taken for an empty one.
-    #[serde(rename = "resourceVersion")]
-    version: String,
-    #[serde(default, rename = "continue")]
-    next: String,
 }
 
 pub fn encode(text: &str) -> impl std::fmt::Display {
@@ -154,8 +138,8 @@ impl Client {
         Ok(self.list_with(&one_name, |_| Some(())).await?.version)
     }
 
-    /// The whole list or an error, never a part. Each item is converted while its page is in
-    /// memory, and one that `convert` cannot read fails the list.
+    /// The whole list or an error, never a part. Each item is converted as it arrives, and one
+    /// that `convert` cannot read fails the list.
     pub(super) async fn list_with<T>(
         &self,
         query: &Query<'_>,
@@ -170,8 +154,9 @@ impl Client {
             if query.metadata_only {
                 call.accept = METADATA_ONLY;
             }
-            let body = match self.call(call).await {
-                Ok(body) => body,
+            let read = async |body| page::read(body, &convert).await;
+            let page = match self.call_and_read(call, read).await {
+                Ok(page) => page.ok_or_else(|| self.unreadable())?,
                 Err(error) if error.code() == Some(410) && restarts < LIST_RESTARTS => {
                     items.clear();
                     path = first_page.clone();
@@ -180,10 +165,7 @@ impl Client {
                 }
                 Err(error) => return Err(no_crd(query.kind, error)),
             };
-            let page: Page = serde_json::from_slice(&body).map_err(|_| self.unreadable())?;
-            for item in page.items.unwrap_or_default() {
-                items.push(convert(item.get()).ok_or_else(|| self.unreadable())?);
-            }
+            items.extend(page.items);
             if page.metadata.next.is_empty() {
                 let version = page.metadata.version;
                 return Ok(List { version, items });

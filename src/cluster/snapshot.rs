@@ -4,68 +4,11 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use crate::objects::{AppId, Kind, Object, Ref, entries};
+use super::packed::{Facts, Packed};
+use crate::objects::{AppId, Kind, Ref};
 use crate::plan::View;
 
 pub type Snapshot = BTreeMap<AppId, Arc<Family>>;
-
-/// An object at rest. As text it takes a tenth of the memory.
-#[derive(PartialEq)]
-pub struct Packed {
-    pub uid: String,
-    pub version: String,
-    /// The spec was edited, or deletion began, since its controller last reported.
-    pub has_unreported_edit: bool,
-    /// Changes with anything that a user writes to an Application, and not with its status.
-    pub revision: u64,
-    /// The kinds that are listed only when used, and of which the status has a record.
-    optional_kinds: Box<[Kind]>,
-    kind: Kind,
-    json: Box<str>,
-}
-
-impl Packed {
-    pub fn new(object: &Object) -> Self {
-        let status_lags = object.was_ever_observed() && !object.is_observed();
-        Self {
-            uid: object.uid().into(),
-            version: object.version().into(),
-            has_unreported_edit: status_lags || object.is_deleting(),
-            revision: revision(object),
-            optional_kinds: optional_kinds(object),
-            kind: object.kind,
-            // Copied, because shrinking a grown buffer in place fragments the heap.
-            json: object.json.to_string().as_str().into(),
-        }
-    }
-
-    pub fn unpack(&self) -> Object {
-        Object {
-            kind: self.kind,
-            json: serde_json::from_str(&self.json).unwrap_or_default(),
-        }
-    }
-}
-
-fn optional_kinds(object: &Object) -> Box<[Kind]> {
-    let recorded = entries(object.at("/status/children")).filter_map(|(key, _)| Ref::parse(key));
-    let kinds = recorded.map(|child| child.kind);
-    kinds.filter(|kind| kind.is_listed_when_used()).collect()
-}
-
-fn revision(object: &Object) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    for field in [
-        "uid",
-        "generation",
-        "labels",
-        "annotations",
-        "deletionTimestamp",
-    ] {
-        object.json["metadata"][field].hash(&mut hasher);
-    }
-    hasher.finish()
-}
 
 /// An Application and the listed objects that are, or were, its children.
 #[derive(Clone, Default)]
@@ -78,18 +21,19 @@ pub struct Family {
 
 impl Family {
     #[cfg(test)]
-    pub fn of(members: &[Object]) -> Self {
-        let pack = |object: &Object| (object.to_ref(), Arc::new(Packed::new(object)));
+    pub fn of(members: &[crate::objects::Object]) -> Self {
+        let packer = super::packed::Packer::default();
+        let members = members.iter();
+        let members = members.map(|object| (object.to_ref(), Arc::new(packer.pack(object))));
         Self {
-            members: members.iter().map(pack).collect(),
+            members: members.collect(),
             rewritten: 0,
         }
     }
 
-    pub fn application(&self) -> Option<&Packed> {
+    pub fn application(&self) -> Option<&Facts> {
         // Members are sorted by kind, and the Application's is the first.
-        let first: &Packed = self.members.values().next()?;
-        (first.kind == Kind::Application).then_some(first)
+        self.members.values().next()?.facts.as_deref()
     }
 
     /// Changes when a user writes to the Application, or a restore rewrites a member. None if
@@ -110,15 +54,12 @@ impl Family {
     /// Changes whenever a member does.
     pub fn fingerprint(&self) -> u64 {
         let members = self.members.values();
-        fingerprint(members.map(|packed| (packed.kind, packed.version.as_str())))
+        fingerprint(members.map(|packed| (packed.kind, &*packed.version)))
     }
 
-    pub fn view(&self, id: &AppId) -> View {
-        let mut view = View::empty(id.clone());
-        for (member, packed) in &self.members {
-            view.put(member.clone(), Some(packed.unpack()));
-        }
-        view
+    /// About how much memory its objects take in a sync.
+    pub fn weight(&self) -> usize {
+        self.members.values().map(|packed| packed.weight).sum()
     }
 }
 
@@ -138,26 +79,4 @@ fn fingerprint<'a>(versions: impl Iterator<Item = (Kind, &'a str)>) -> u64 {
         version.hash(&mut hasher);
     }
     hasher.finish()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_new_application_has_no_unreported_edit() {
-        for (status, expected) in [
-            (json!(null), false),
-            (json!({"observedGeneration": -1}), false),
-            (json!({"children": {"PodDisruptionBudget a": {}}}), false),
-            (json!({"observedGeneration": 1}), true),
-            (json!({"observedGeneration": 2}), false),
-        ] {
-            let json = json!({"metadata": {"generation": 2}, "status": status});
-            let packed = Packed::new(&Object::new(Kind::Application, json));
-            assert_eq!(packed.has_unreported_edit, expected, "{status}");
-        }
-    }
 }

@@ -88,7 +88,7 @@ async fn list_and_watch(
     feed.request_tick();
     loop {
         let opened = Instant::now();
-        let changes = match Changes::open(client, &query, &version).await {
+        let changes = match Changes::open(feed.cluster, &query, &version).await {
             Ok(changes) => changes,
             Err(error) if error.code() == Some(410) => return Err(Interruption::Expired),
             Err(error) => return Err(Interruption::NoWatch(error)),
@@ -124,7 +124,7 @@ async fn take_changes(
                 cache.remove(&object);
                 object.version().into()
             }
-            Change::Bookmark(version) => version,
+            Change::Bookmark(version) | Change::Known(version) => version,
         };
         feed.mark_read(collection, Timestamp::now());
         if cache.changes() != changes_before {

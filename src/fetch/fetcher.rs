@@ -1,6 +1,6 @@
 //! Runs fetches in the background, and holds each Application's latest result until it is stored.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use futures::future::LocalBoxFuture;
@@ -16,6 +16,9 @@ use crate::plan::{Fetched, Problem, Request};
 use crate::slots::{STALLED_AFTER, wait_until};
 use crate::telemetry::METRICS;
 
+/// A namespace starts no fetch while its results that are not stored yet weigh this much.
+const MOST_UNSTORED: usize = 16 << 20;
+
 #[derive(PartialEq)]
 enum State {
     Idle,
@@ -28,6 +31,8 @@ struct Tracked {
     request: Request,
     state: State,
     latest: Option<Fetched>,
+    /// Of `latest`.
+    weight: usize,
     /// How many fetches in a row have failed.
     failures: u32,
     last_ended: Instant,
@@ -40,6 +45,7 @@ impl Tracked {
             request,
             state: State::Idle,
             latest: None,
+            weight: 0,
             failures: 0,
             last_ended: Instant::now(),
             last_stalled: false,
@@ -55,12 +61,18 @@ impl Tracked {
         (Instant::now() < end).then_some(end)
     }
 
+    /// A result that replaces another takes no more room.
+    fn has_room(&self, id: &AppId, full_namespaces: &HashSet<String>) -> bool {
+        self.weight > 0 || !full_namespaces.contains(&id.namespace)
+    }
+
     fn finish(&mut self, fetched: Fetched, began: Instant) {
         match fetched.result {
             Ok(_) => self.failures = 0,
             Err(_) => self.failures += 1,
         }
         self.state = State::Idle;
+        self.weight = fetched.weight();
         self.latest = Some(fetched);
         self.last_ended = Instant::now();
         self.last_stalled = began.elapsed() >= STALLED_AFTER;
@@ -97,8 +109,25 @@ impl Fetcher {
         self.tracked.get(id)?.latest.as_ref()
     }
 
+    /// Whether no result is to come before another is stored.
     pub fn is_idle(&self) -> bool {
-        self.tracked.values().all(|it| it.state == State::Idle)
+        let full = self.full_namespaces();
+        self.tracked
+            .iter()
+            .all(|(id, tracked)| match tracked.state {
+                State::Idle => true,
+                State::Waiting => !tracked.has_room(id, &full),
+                State::Running(_) => false,
+            })
+    }
+
+    fn full_namespaces(&self) -> HashSet<String> {
+        let mut weights: HashMap<&str, usize> = HashMap::new();
+        for (id, tracked) in &self.tracked {
+            *weights.entry(&id.namespace).or_default() += tracked.weight;
+        }
+        weights.retain(|_, weight| *weight >= MOST_UNSTORED);
+        weights.into_keys().map(String::from).collect()
     }
 
     /// Lines the fetch up, unless it is under way. If it has to wait out a `back_off`, returns when
@@ -139,18 +168,24 @@ impl Fetcher {
     /// Drops the Application's result, and that of any fetch still on its way. Such a fetch keeps
     /// its slot until it ends.
     pub fn forget(&mut self, id: &AppId) {
-        if let Some(tracked) = self.tracked.remove(id)
-            && tracked.state == State::Waiting
-        {
+        let Some(tracked) = self.tracked.remove(id) else {
+            return;
+        };
+        if tracked.state == State::Waiting {
             self.line.leave(id, &tracked.request.source.url);
         }
+        self.start_waiting();
     }
 
     /// Waits for a fetch to end. Returns whose result arrived, unless it was no longer wanted.
     pub async fn next(&mut self) -> Option<AppId> {
         loop {
             tokio::select! {
-                Some(ended) = self.running.next() => return self.finish(ended),
+                Some(ended) = self.running.next() => {
+                    let id = self.finish(ended);
+                    self.start_waiting();
+                    return id;
+                }
                 () = wait_until(self.next_chance) => self.start_waiting(),
             }
         }
@@ -158,7 +193,12 @@ impl Fetcher {
 
     fn start_waiting(&mut self) {
         let now = Instant::now();
-        while let Some((id, ticket)) = self.line.start(now) {
+        let full = self.full_namespaces();
+        loop {
+            let has_room = |id: &AppId| self.tracked[id].has_room(id, &full);
+            let Some((id, ticket)) = self.line.start(now, has_room) else {
+                break;
+            };
             let tracked = self.tracked.get_mut(&id);
             let tracked = tracked.expect("a forgotten fetch has left the line");
             tracked.state = State::Running(ticket);
@@ -175,7 +215,6 @@ impl Fetcher {
 
     fn finish(&mut self, ended: Ended) -> Option<AppId> {
         let began = self.line.end(ended.ticket);
-        self.start_waiting();
         let tracked = self.tracked.get_mut(&ended.id)?;
         if tracked.state != State::Running(ended.ticket) {
             return None;
@@ -215,5 +254,50 @@ async fn fetch_on_a_thread(http: Http, request: Request) -> Fetched {
         request,
         at: Timestamp::now(),
         result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Hidden;
+    use crate::fetch::Policy;
+    use crate::plan::Source;
+
+    /// The policy refuses loopback, so nothing is dialled.
+    fn request() -> Request {
+        let source = Source {
+            url: Hidden("http://127.0.0.1:1/".parse().unwrap()),
+            path: String::new(),
+            headers: Default::default(),
+            base64_keys: Default::default(),
+        };
+        Request {
+            uid: String::new(),
+            source,
+            reload: None,
+        }
+    }
+
+    #[test]
+    fn unstored_results_hold_up_only_their_own_namespaces_new_fetches() {
+        crate::tls::install_provider();
+        let mut fetcher = Fetcher::new(Http::new(Policy(Vec::new()), None).unwrap());
+        let large = AppId::new("full", "large");
+        let mut unstored = Tracked::new(request());
+        unstored.weight = MOST_UNSTORED;
+        fetcher.tracked.insert(large.clone(), unstored);
+        let starts = |fetcher: &mut Fetcher, id: &AppId| {
+            fetcher.want(id, request(), |_| Duration::ZERO);
+            fetcher.tracked[id].state != State::Waiting
+        };
+
+        let next = AppId::new("full", "next");
+        assert!(!starts(&mut fetcher, &next));
+        assert!(fetcher.is_idle(), "--once would wait for ever");
+        assert!(starts(&mut fetcher, &AppId::new("other", "next")));
+        assert!(starts(&mut fetcher, &large));
+        fetcher.forget(&large);
+        assert!(starts(&mut fetcher, &next));
     }
 }

@@ -56,10 +56,15 @@ impl Line {
         }
     }
 
-    /// Takes a fetch that may start now. It counts as running until `end`.
-    pub fn start(&mut self, now: Instant) -> Option<(AppId, Ticket)> {
+    /// Takes a fetch that may start now, and whose result `has_room`. It counts as running until
+    /// `end`.
+    pub fn start(
+        &mut self,
+        now: Instant,
+        has_room: impl Fn(&AppId) -> bool,
+    ) -> Option<(AppId, Ticket)> {
         self.waiting.retain(|_, queue| !queue.is_empty());
-        let (server, place) = self.choose(now)?;
+        let (server, place) = self.choose(now, has_room)?;
         let fetch = self.waiting.get_mut(&server)?.remove(place)?;
         self.last_ticket += 1;
         let running = Running {
@@ -85,7 +90,7 @@ impl Line {
     }
 
     /// A server, and a place in its queue.
-    fn choose(&self, now: Instant) -> Option<(String, usize)> {
+    fn choose(&self, now: Instant, has_room: impl Fn(&AppId) -> bool) -> Option<(String, usize)> {
         let running = self.running.values();
         let overall = OVERALL.room(running.map(|it| (&it.server, it.began)), now);
         let mut servers = self.waiting.iter();
@@ -95,18 +100,22 @@ impl Line {
             }
             let running = self.running.values().filter(|it| it.server == *server);
             let room = PER_SERVER.room(running.map(|it| (&it.url, it.began)), now);
-            Some((server.clone(), Self::choose_in(queue, &room)?))
+            Some((server.clone(), Self::choose_in(queue, &room, &has_room)?))
         })
     }
 
-    fn choose_in(queue: &VecDeque<Waiting>, room: &Room<&Url>) -> Option<usize> {
+    fn choose_in(
+        queue: &VecDeque<Waiting>,
+        room: &Room<&Url>,
+        has_room: impl Fn(&AppId) -> bool,
+    ) -> Option<usize> {
         match room {
-            Room::Free => Some(0),
+            Room::Free => queue.iter().position(|fetch| has_room(&fetch.id)),
             Room::Full => None,
             // Those that have waited longest came with the ones that hang, and probably hang too.
-            Room::Lent { .. } => queue
-                .iter()
-                .rposition(|fetch| !fetch.is_suspect && room.admits(&fetch.url)),
+            Room::Lent { .. } => queue.iter().rposition(|fetch| {
+                !fetch.is_suspect && room.admits(&fetch.url) && has_room(&fetch.id)
+            }),
         }
     }
 }
@@ -125,7 +134,7 @@ mod tests {
     }
 
     fn start_all(line: &mut Line, now: Instant) -> Vec<String> {
-        let started = std::iter::from_fn(|| line.start(now));
+        let started = std::iter::from_fn(|| line.start(now, |_| true));
         started.map(|(id, _)| id.name).collect()
     }
 

@@ -69,10 +69,8 @@ impl<'a> Preview<'a> {
 
     /// The plan for one Application. An error on the way becomes one of its problems.
     pub async fn entry(&self, subject: Subject) -> Entry {
-        let view = self.cluster.view(&subject.id);
-        let set = set_of(view.application.as_ref(), subject.file.as_ref());
-        let mut entry = Entry::new(subject.id, set);
-        if let Err(error) = self.fill(&mut entry, view, subject.file).await {
+        let mut entry = Entry::new(subject.id, Set::Common);
+        if let Err(error) = self.fill(&mut entry, subject.file).await {
             entry.problems.push(Problem::sync(
                 Reason::ApplyFailed,
                 format!("it could not be planned: {error}"),
@@ -81,7 +79,9 @@ impl<'a> Preview<'a> {
         entry
     }
 
-    async fn fill(&self, entry: &mut Entry, mut view: View, file: Option<Object>) -> Result<()> {
+    async fn fill(&self, entry: &mut Entry, file: Option<Object>) -> Result<()> {
+        let mut view = self.cluster.view(&entry.id).await?;
+        entry.set = set_of(view.application.as_ref(), file.as_ref());
         if let Some(file) = file {
             match self.apply_file(&view, file, entry).await {
                 Ok(application) => view.application = Some(application),

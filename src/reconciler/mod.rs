@@ -27,7 +27,7 @@ use crate::cluster::{Cluster, Feed, Part};
 use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::objects::AppId;
-use crate::plan::{Fetch, Flags};
+use crate::plan::{Fetch, Fetched, Flags};
 use crate::slots::wait_until;
 use crate::telemetry::{Health, METRICS};
 use crate::text::shorten;
@@ -304,7 +304,8 @@ impl<'a> Reconciler<'a> {
     /// `id` is None for a fetch whose result is no longer wanted.
     fn finish_fetch(&mut self, id: Option<AppId>) {
         if let Some(id) = id {
-            self.schedule.fetch_ended(&id);
+            let weight = self.fetcher.latest(&id).map_or(0, Fetched::weight);
+            self.schedule.fetch_ended(&id, weight);
         }
     }
 

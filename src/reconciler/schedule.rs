@@ -14,6 +14,12 @@ use crate::cluster::snapshot::Family;
 use crate::objects::AppId;
 use crate::slots::{Room, Slots, next_stall};
 
+/// A sync holds about ten copies of what it works on. Those that weigh no more than this never wait
+/// for memory.
+const LIGHT: usize = 512 << 10;
+/// What the heavier syncs in flight may weigh together. One that weighs more runs without others.
+const HEAVY_BUDGET: usize = 8 << 20;
+
 pub struct Schedule {
     pace: Pace,
     /// The syncs of one namespace are a group, since a webhook that hangs one hangs the others.
@@ -46,6 +52,17 @@ struct Tracked {
     outcome: Outcome,
     ready: bool,
     memory: Memory,
+    family_weight: usize,
+    /// Of the last fetch's result, and of the Secret that it becomes.
+    fetch_weight: usize,
+}
+
+impl Tracked {
+    /// What its sync takes of the budget, which for a light one is nothing.
+    fn heavy_weight(&self) -> usize {
+        let weight = self.family_weight + self.fetch_weight;
+        if weight > LIGHT { weight } else { 0 }
+    }
 }
 
 /// When to come back to an Application.
@@ -177,6 +194,7 @@ impl Schedule {
             tracked.edited = true;
         }
         tracked.handled = Some(Stamp::of(family));
+        tracked.family_weight = family.weight();
         self.queue.push(id, priority);
     }
 
@@ -201,11 +219,12 @@ impl Schedule {
     }
 
     /// The result of a fetch is stored at once, even during a pause.
-    pub fn fetch_ended(&mut self, id: &AppId) {
+    pub fn fetch_ended(&mut self, id: &AppId, result_weight: usize) {
         let Some(tracked) = self.tracked.get_mut(id) else {
             return;
         };
         tracked.sync_requested = true;
+        tracked.fetch_weight = 2 * result_weight;
         if !self.running.contains_key(id) {
             self.queue.push(id, Priority::Changed);
         }
@@ -222,7 +241,11 @@ impl Schedule {
         if room == Room::Full {
             return None;
         }
-        let id = self.queue.pop(|id| room.admits(&id.namespace))?;
+        let heavy_weight = |id: &AppId| self.tracked.get(id).map_or(0, Tracked::heavy_weight);
+        let in_flight: usize = self.running.keys().map(heavy_weight).sum();
+        let fits = |weight| weight == 0 || in_flight == 0 || in_flight + weight <= HEAVY_BUDGET;
+        let may_start = |id: &AppId| room.admits(&id.namespace) && fits(heavy_weight(id));
+        let id = self.queue.pop(may_start)?;
         self.running.insert(id.clone(), now);
 
         let tracked = self.track(&id);
@@ -409,6 +432,28 @@ mod tests {
             assert_eq!(rig.schedule.queued(), 0);
             rig.finish(job, &left, Outcome::Fine, 1);
             assert_eq!(rig.syncs(&during, Outcome::Fine, 0), again);
+        }
+    }
+
+    #[test]
+    fn heavy_syncs_share_a_budget_and_light_ones_pass_them() {
+        let weighing = |bytes: usize| {
+            let json = json!({"spec": "x".repeat(bytes)});
+            Family::of(&[Object::new(Kind::Application, json)])
+        };
+        let mut rig = Rig::new();
+        for name in ["a", "b", "c"] {
+            rig.tick(name, &weighing(HEAVY_BUDGET * 2 / 5));
+        }
+        rig.tick("huge", &weighing(HEAVY_BUDGET + 1));
+        rig.tick("light", &family(1, 1));
+        for expected in [&["a", "b", "light"][..], &["c"], &["huge"]] {
+            let jobs: Vec<Job> = std::iter::from_fn(|| rig.start()).collect();
+            let names: Vec<&str> = jobs.iter().map(|job| job.id.name.as_str()).collect();
+            assert_eq!(names, expected);
+            for job in jobs {
+                rig.finish(job, &family(1, 1), Outcome::Fine, 0);
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use super::announce::{Announcer, Report};
 use super::executor::Executor;
 use super::fights::Fights;
 use crate::api::{ApplicationStatus, ConditionType, Record};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Packed};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
 use crate::plan::{Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, Unavailable, View};
@@ -25,7 +25,7 @@ pub struct Memory {
     unsaved: BTreeMap<Ref, Record>,
     pub fights: Fights,
     /// Objects that were read by name because no list shows them. None: known not to exist.
-    pub unlisted: BTreeMap<Ref, Option<Object>>,
+    pub unlisted: BTreeMap<Ref, Option<Packed>>,
     /// The kinds among `unlisted` that could not be read.
     unavailable: BTreeMap<Kind, Unavailable>,
     announcer: Announcer,
@@ -89,11 +89,12 @@ pub fn inputs(flags: Flags, fetched: Option<Fetched>) -> Inputs {
 
 pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: Inputs) -> Synced {
     let began = Instant::now();
-    let mut view = cluster.view(&id);
+    let (mut view, viewed) = match cluster.view(&id).await {
+        Ok(view) => (view, Ok(())),
+        Err(error) => (View::empty(id.clone()), Err(error)),
+    };
     let status_before = stored_status(&view);
-    for (target, object) in take(&mut memory.unlisted) {
-        view.objects.entry(target).or_insert(object);
-    }
+    add_unlisted(&mut view, take(&mut memory.unlisted));
     view.unavailable = take(&mut memory.unavailable);
     inputs.failed = take(&mut memory.failed);
     inputs.written = take(&mut memory.unsaved);
@@ -101,7 +102,10 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
     let earlier_failures = inputs.failed.len();
 
     let mut executor = Executor::new(cluster, &mut memory.fights, view, inputs);
-    let result = executor.run().await;
+    let result = match viewed {
+        Ok(()) => executor.run().await,
+        Err(error) => Err(error),
+    };
     let outcome = outcome(&result, &executor, earlier_failures);
     let Executor {
         view,
@@ -132,7 +136,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
     let is_status_stored = plan.is_some() && status_error.is_none();
     if let Some(plan) = &plan {
         memory.unavailable = view.unavailable.clone();
-        memory.unlisted = unlisted_reads(view, plan);
+        memory.unlisted = unlisted_reads(cluster, view, plan);
     }
     memory.failed = inputs.failed;
     if !is_status_stored {
@@ -187,12 +191,24 @@ fn last_backup(status: &ApplicationStatus) -> Option<i64> {
 }
 
 /// The objects that the plan rests on and that no list shows among this Application's children.
-fn unlisted_reads(view: View, plan: &Plan) -> BTreeMap<Ref, Option<Object>> {
+fn unlisted_reads(cluster: &Cluster, view: View, plan: &Plan) -> BTreeMap<Ref, Option<Packed>> {
     let mut objects = view.objects;
     objects.retain(|target, object| {
         let family = object.as_ref().and_then(Object::family);
         let is_listed = family == Some(&view.id.name);
         plan.reads.contains(target) && !is_listed
     });
-    objects
+    let packed = objects.into_iter();
+    let packed = packed.map(|(target, object)| (target, object.map(|it| cluster.pack(&it))));
+    packed.collect()
+}
+
+/// One that was too large to keep stays out of the view, and so is read again.
+fn add_unlisted(view: &mut View, unlisted: BTreeMap<Ref, Option<Packed>>) {
+    for (target, packed) in unlisted {
+        if packed.as_ref().is_none_or(Packed::has_text) {
+            let object = packed.and_then(|packed| packed.unpack());
+            view.objects.entry(target).or_insert(object);
+        }
+    }
 }

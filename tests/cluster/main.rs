@@ -22,6 +22,7 @@ mod files;
 mod gitops;
 mod hosts;
 mod kubeconfigs;
+mod limits;
 mod metadata;
 mod migrations;
 mod naming;

@@ -153,8 +153,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_fresh_pool_does_not_log_in_again() {
-        #[allow(deprecated, reason = "it is the provider that main installs")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        crate::tls::install_provider();
         let runs = tempfile::NamedTempFile::new().unwrap();
         let script = r#"echo run >>"$0"; echo '{"status": {"token": "t"}}'"#;
         let user = json!({"exec": {"command": "/bin/sh", "args": ["-c", script, runs.path()]}});

@@ -59,3 +59,14 @@ pub enum FetchReason {
     #[strum(to_string = "refreshInterval has passed")]
     Refresh,
 }
+
+impl Fetched {
+    /// About how many bytes the result takes in memory.
+    pub fn weight(&self) -> usize {
+        const PER_KEY: usize = 128;
+        let entries = self.result.iter().flat_map(|data| data.iter());
+        entries
+            .map(|(key, value)| PER_KEY + key.len() + value.len())
+            .sum()
+    }
+}

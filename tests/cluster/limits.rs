@@ -1,0 +1,87 @@
+//! What bounds the reconciler's memory: the limits on a spec, and the objects that it does not hold.
+
+use crate::support::server::Source;
+use crate::support::*;
+
+in_both_modes!(
+    large_secrets_are_read_when_they_are_needed,
+    a_shard_reads_the_children_of_an_application_that_joins_it
+);
+
+#[test]
+fn a_spec_beyond_a_limit_is_refused_and_what_runs_stays() {
+    let ns = Ns::on(&BARE);
+    ns.app("web", json!({"workers": [{"name": "mail"}]}));
+    ns.once();
+    let before = ns.children();
+    let with_containers = |count: usize| {
+        let containers = (0..count).map(|n| json!({"name": format!("c{n}"), "image": "a"}));
+        pod_spec(json!({"containers": containers.collect::<Value>()}))
+    };
+    for (containers, limit) in [
+        (2000, "has 2000 containers, and the limit is 100"),
+        (22_000, "has over 20,000 maps"),
+    ] {
+        let edited = ns.edit("web", with_containers(containers));
+        ns.run(&["--once"]).exits(1);
+        assert_has(ns.condition("web", "Synced", "InvalidSpec"), limit);
+        assert!(ns.get("applications/web")["spec"] == edited["spec"]);
+        ns.assert_unchanged(&before);
+    }
+    ns.edit("web", image("web:2"));
+    ns.once();
+    ns.synced("web");
+}
+
+fn large_secrets_are_read_when_they_are_needed(mode: Mode) {
+    let large = "x".repeat(50_000);
+    let source = Source::new(&json!({"key": large}).to_string());
+    let ns = Ns::on(&BARE);
+    let login = json!({"POSTGRES_PASSWORD": "given", "MORE": large});
+    ns.create(
+        "secrets",
+        json!({"metadata": {"name": "login"}, "stringData": login}),
+    );
+    let reference = database(json!({"secret": {"metadata": {"name": "login"}}}));
+    let external = json!({"externalsecret": {"url": source.server.url}});
+    ns.app("web", merged(reference, external));
+    let reconciler = ns.start(mode, &["--secret-allow", "127.0.0.1"]);
+    ns.condition("web", "ExternalSecretReady", "ExternalSecretReady");
+    ns.assert_idle(&reconciler);
+
+    ns.edit("web", json!({"replicas": 2}));
+    ns.synced("web");
+    assert_eq!(ns.actions(), ["update deployments/web-deployment"]);
+    assert_eq!(source.fetches(), 1);
+
+    ns.patch(
+        "secrets/web-externalsecret",
+        json!({"stringData": {"added": "a"}}),
+    );
+    wait("the repair", || ns.secret("web-externalsecret").len() == 1);
+    ns.edit("web", json!({"externalsecret": null}));
+    ns.wait_gone("secrets/web-externalsecret");
+}
+
+fn a_shard_reads_the_children_of_an_application_that_joins_it(mode: Mode) {
+    let ns = Ns::on(&BARE);
+    ns.app("web", database(json!({"storageClassName": "growing"})));
+    // No plan asks for this claim by name.
+    let scaled_away = ns.claim("web", 5, "growing");
+    ns.once();
+    let reconciler = ns.start(mode, &["--selector", "shard=a"]);
+    reconciler.ticks(2);
+
+    let labels = json!({"labels": {"shard": "a"}});
+    let spec = database(json!({"disksize": "2Gi"}));
+    ns.requests();
+    ns.patch(
+        "applications/web",
+        json!({"metadata": labels, "spec": spec}),
+    );
+    wait("the claim to grow", || {
+        ns.get(&scaled_away)["spec"]["resources"]["requests"]["storage"] == "2Gi"
+    });
+    ns.synced("web");
+    assert_lacks(ns.actions().join(" "), "secrets/");
+}
