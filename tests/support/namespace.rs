@@ -125,6 +125,7 @@ impl<'a> Ns<'a> {
             "httproutes" => "apis/gateway.networking.k8s.io/v1",
             "clusters" | "databases" => "apis/postgresql.cnpg.io/v1",
             "jobs" | "cronjobs" => "apis/batch/v1",
+            "webapps" => "apis/kro.run/v1alpha1",
             "leases" => "apis/coordination.k8s.io/v1",
             _ => "api/v1",
         };

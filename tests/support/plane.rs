@@ -288,15 +288,22 @@ impl Plane {
 
     /// What service accounts asked for in a namespace, from an earlier `audit_end` on.
     pub fn audit(&self, namespace: &str, from: u64) -> Vec<Request> {
+        self.audit_lines_with(&format!("/namespaces/{namespace}/"), from)
+    }
+
+    pub fn audit_everywhere(&self, from: u64) -> Vec<Request> {
+        self.audit_lines_with("", from)
+    }
+
+    fn audit_lines_with(&self, mark: &str, from: u64) -> Vec<Request> {
         let Ok(mut file) = fs::File::open(self.dir.join("audit.log")) else {
             return Vec::new();
         };
         file.seek(SeekFrom::Start(from)).unwrap();
-        let mark = format!("/namespaces/{namespace}/");
         let lines = BufReader::new(file)
             .lines()
             .map_while(Result::ok)
-            .filter(|line| line.contains(&mark));
+            .filter(|line| line.contains(mark));
         let events = lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
         // A watch is logged when it starts and again when it ends.
         events

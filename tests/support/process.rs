@@ -128,6 +128,14 @@ impl Process {
         });
     }
 
+    /// The most memory that it has held, in MiB.
+    pub fn peak_memory(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, after_label) = status.split_once("VmHWM:").unwrap();
+        let kibibytes = after_label.split_whitespace().next().unwrap();
+        kibibytes.parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
