@@ -54,7 +54,7 @@ scenario() {
   step "kill the primary's pod"
   before=$(app_runs)
   primary=$(cluster_field shop .status.currentPrimary)
-  expect "status names the primary" says "primary $primary" app-reconciler status shop
+  expect "status names the primary" says "primary is $primary" app-reconciler status shop
   kubectl delete pod "$primary" --grace-period=1
   eventually "another server takes the writes" prints 2 app_sql shop "$servers"
   if [[ $(cluster_field shop .status.currentPrimary) == "$primary" ]]; then
