@@ -35,8 +35,16 @@ pub fn restarts(pod: &Object) -> i32 {
     state.containers().map(|status| status.restart_count).sum()
 }
 
+/// A Job's pod that has done its work explains no trouble.
+fn has_succeeded(pod: &Object) -> bool {
+    PodState::of(pod).phase() == "Succeeded"
+}
+
 /// Of the containers that are not ready.
 pub fn terminations(pod: &Object) -> Vec<Termination> {
+    if has_succeeded(pod) {
+        return Vec::new();
+    }
     let termination = |status: &ContainerStatus| {
         let mut states = status.state.iter().chain(&status.last_state);
         let end = states.find_map(|state| state.terminated.clone())?;
@@ -80,7 +88,10 @@ pub fn latest_warnings(events: &[Object], objects: &[&Object]) -> Vec<Event> {
 /// which has ended, or else of any unready one, or else of any.
 pub fn logs_command(pods: &[&Object]) -> Option<String> {
     let mut candidates = Vec::new();
-    for pod in pods.iter().filter(|pod| !pod.is_deleting()) {
+    for pod in pods
+        .iter()
+        .filter(|pod| !pod.is_deleting() && !has_succeeded(pod))
+    {
         let state = PodState::of(pod);
         for status in state.containers() {
             let name = &status.name;
@@ -102,4 +113,31 @@ pub fn logs_command(pods: &[&Object]) -> Option<String> {
     }
     let best = candidates.into_iter().min_by_key(|(rank, _)| *rank);
     best.map(|(_, command)| command)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn pod(name: &str, phase: &str, state: Value) -> Object {
+        let container = json!({"name": "web", "ready": false, "state": state});
+        let status = json!({"phase": phase, "containerStatuses": [container]});
+        let metadata = json!({"namespace": "ns", "name": name});
+        Object::new(Kind::Pod, json!({"metadata": metadata, "status": status}))
+    }
+
+    #[test]
+    fn a_migration_that_succeeded_is_not_taken_for_the_trouble() {
+        let migration = pod(
+            "migration",
+            "Succeeded",
+            json!({"terminated": {"exitCode": 0}}),
+        );
+        let unready = pod("app", "Running", json!({"running": {}}));
+        let command = logs_command(&[&migration, &unready]).unwrap();
+        assert_eq!(command, "kubectl logs -n ns app -c web");
+        assert!(terminations(&migration).is_empty());
+    }
 }

@@ -80,8 +80,10 @@ impl Container<'_> {
         }
         let mut states = self.status.state.iter().chain(&self.status.last_state);
         let end = states.find_map(|state| state.terminated.as_ref())?;
-        let is_finished_init_container = end.exit_code == 0 && self.is_init_container();
-        (!is_finished_init_container).then_some(end)
+        let is_meant_to_end =
+            self.is_init_container() || self.pod.text("/spec/restartPolicy") == "Never";
+        let has_succeeded = end.exit_code == 0 && is_meant_to_end;
+        (!has_succeeded).then_some(end)
     }
 
     /// Only once the probe has had the time that it gives a container.

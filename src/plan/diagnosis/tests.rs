@@ -240,3 +240,18 @@ fn what_stops_the_app_comes_first_and_a_failed_refresh_last() {
     assert!(message_with(1, 2, 1).starts_with("container main of pod web"));
     assert_eq!(message_with(1, 1, 1), "no refresh");
 }
+
+/// The kubelet reports a container's end some time before its pod's.
+#[test]
+fn an_exit_with_0_is_a_cause_only_for_a_container_that_is_meant_to_stay() {
+    for (policy, is_a_cause) in [("Always", true), ("Never", false)] {
+        let mut pod = pod("new", json!({"state": {"terminated": {"exitCode": 0}}}));
+        pod["spec"]["restartPolicy"] = policy.into();
+        let message = ready_message(&rollout_with(pod).plan());
+        assert_eq!(
+            message.contains("exits with code 0"),
+            is_a_cause,
+            "{message}"
+        );
+    }
+}
