@@ -53,7 +53,7 @@ pub struct KeysPlan {
 }
 
 pub fn plan(app: &App, observed: &Observed, provider: &Provider) -> KeysPlan {
-    if !provider.needs_keys() && app.external_secret.is_none() {
+    if !provider.is_ours() && app.external_secret.is_none() {
         return KeysPlan::default();
     }
     let target = names::internal(app.name);

@@ -92,3 +92,9 @@ fn collect_names(field: &str, value: &Value, found: &mut BTreeSet<Ref>) {
         collect_names(field, value, found);
     }
 }
+
+/// The end of the message for a failed Job, none of which is retried by itself.
+pub fn how_to_retry(job: &Object) -> String {
+    let (namespace, name) = (job.namespace(), job.name());
+    format!("to retry, run `kubectl delete job -n {namespace} {name}`, or change the spec")
+}

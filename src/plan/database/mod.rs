@@ -53,14 +53,8 @@ impl<'a> Provider<'a> {
         }
     }
 
-    pub fn needs_keys(&self) -> bool {
-        match self {
-            Provider::Builtin(_) | Provider::CloudNativePg(_) => true,
-            Provider::None | Provider::Legacy(_) => false,
-        }
-    }
-
-    pub fn can_be_restored(&self) -> bool {
+    /// Whether we make the database and its login, and so need keys and may restore into it.
+    pub fn is_ours(&self) -> bool {
         match self {
             Provider::Builtin(_) | Provider::CloudNativePg(_) => true,
             Provider::None | Provider::Legacy(_) => false,

@@ -1,5 +1,7 @@
 //! What the pods that run our own scripts are built from. A change here restarts databases.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{
     Capabilities, ConfigMapVolumeSource, Container, EmptyDirVolumeSource, EnvVar, EnvVarSource,
     ObjectFieldSelector, PersistentVolumeClaim, PersistentVolumeClaimSpec, PodSecurityContext,
@@ -7,10 +9,12 @@ use k8s_openapi::api::core::v1::{
     VolumeResourceRequirements,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::api::DatabaseSpec;
+use crate::api::{DatabaseSpec, Hidden, names};
 use crate::objects::{Ref, set};
+use crate::plan::intent::Desired;
 
 /// The official Debian images' `postgres` user.
 pub const UID: i64 = 999;
@@ -34,6 +38,26 @@ pub fn finish(spec: &DatabaseSpec, uid: i64, template: PodTemplateSpec) -> Value
         }
     }
     template
+}
+
+/// A ConfigMap of scripts, given as names and texts.
+pub fn scripts(target: Ref, files: &[(&str, &str)], hash_key: &str) -> Desired {
+    let files = files.iter().map(|&(name, text)| (name.into(), text.into()));
+    Desired::settings(
+        target,
+        ObjectMeta::default(),
+        &Hidden(files.collect()),
+        hash_key,
+    )
+}
+
+/// For a template of objects that Kubernetes makes, so that our lists show them.
+pub fn our_labels(app: &str) -> BTreeMap<String, String> {
+    [
+        (names::MANAGED_BY.into(), names::PROGRAM.into()),
+        (names::INSTANCE.into(), app.into()),
+    ]
+    .into()
 }
 
 fn pod_security(uid: i64) -> PodSecurityContext {

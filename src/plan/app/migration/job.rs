@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use crate::api::{Migrate, names};
 use crate::objects::{JobFailure, Object};
-use crate::plan::Observed;
 use crate::plan::app::role::Role;
 use crate::plan::intent::Desired;
 use crate::plan::spec::migration_timeout;
+use crate::plan::{Observed, pod};
 
 pub fn build(observed: &Observed, spec: &Migrate, version: &str, template: &Value) -> Desired {
     let role = Role {
@@ -55,8 +55,7 @@ pub fn build(observed: &Observed, spec: &Migrate, version: &str, template: &Valu
 pub fn failure_message(job: &Object, failure: &JobFailure) -> String {
     let name = job.name();
     let namespace = job.namespace();
-    let retry =
-        format!("to retry, run `kubectl delete job -n {namespace} {name}`, or change the spec");
+    let retry = pod::how_to_retry(job);
     // Kubernetes deletes the pod of a Job that times out, and its log with it.
     if failure.reason == "DeadlineExceeded" {
         return format!("the migration did not end within migrate.timeout; {retry}");

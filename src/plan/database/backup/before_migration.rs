@@ -12,7 +12,7 @@ use crate::objects::{JobState, Object};
 use crate::plan::hash::hash;
 use crate::plan::intent::{Child, Desired};
 use crate::plan::spec::Backups;
-use crate::plan::{Observed, Search, diagnosis};
+use crate::plan::{Observed, Search, diagnosis, pod};
 
 /// What to do about a version that has no backup yet.
 pub enum Step {
@@ -80,11 +80,7 @@ impl BeforeMigration<'_> {
         if let JobState::Failed(failure) = JobState::of(job) {
             let pods = || self.observed.search(Search::Pods(selector));
             let cause = outcome::explain(job, &failure, pods);
-            let (namespace, name) = (job.namespace(), job.name());
-            return Step::Failed(format!(
-                "{cause}; to retry, run `kubectl delete job -n {namespace} {name}`, \
-                 or change the spec"
-            ));
+            return Step::Failed(format!("{cause}; {}", pod::how_to_retry(job)));
         }
         let diagnosis = diagnosis::diagnose_job(self.observed, job, selector);
         Step::Running {

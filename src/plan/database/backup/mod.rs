@@ -14,7 +14,7 @@ pub use history::history;
 pub use job::Jobs;
 
 use super::{parts, resize};
-use crate::api::{DatabaseSpec, Hidden, given, names};
+use crate::api::{DatabaseSpec, given, names};
 use crate::objects::{Claim, Kind, Ref};
 use crate::plan::intent::{Child, Desired, Intent};
 use crate::plan::spec::{Backups, Place};
@@ -58,14 +58,7 @@ pub fn plan(app: &App, observed: &Observed, jobs: Option<&Jobs>) -> Intent {
 }
 
 fn scripts(app: &str) -> Desired {
-    let files = SCRIPTS.map(|(name, text)| (name.into(), text.into()));
-    let files = Hidden(files.into());
-    Desired::settings(
-        names::backup_scripts(app),
-        ObjectMeta::default(),
-        &files,
-        "",
-    )
+    parts::scripts(names::backup_scripts(app), &SCRIPTS, "")
 }
 
 /// Backups never go to someone else's claim.
@@ -98,11 +91,6 @@ fn claim(observed: &Observed, target: &Ref, database: &DatabaseSpec, backups: &B
 }
 
 fn cron_job(app: &str, jobs: &Jobs, backups: &Backups) -> Desired {
-    // With our labels, the lists show its Jobs in this Application's family.
-    let labels = [
-        (names::MANAGED_BY.into(), names::PROGRAM.into()),
-        (names::INSTANCE.into(), app.into()),
-    ];
     let cron_job = CronJob {
         spec: CronJobSpec {
             schedule: backups.schedule.clone(),
@@ -110,7 +98,7 @@ fn cron_job(app: &str, jobs: &Jobs, backups: &Backups) -> Desired {
             concurrency_policy: Some("Forbid".into()),
             job_template: JobTemplateSpec {
                 metadata: Some(ObjectMeta {
-                    labels: Some(labels.into()),
+                    labels: Some(parts::our_labels(app)),
                     ..ObjectMeta::default()
                 }),
                 spec: Some(job::backup_spec()),

@@ -64,7 +64,7 @@ pub fn plan(
     jobs: Option<&Jobs>,
 ) -> RestorePlan {
     let has_use_for_it = app.restore.is_some() || app.spec.migrate.is_some();
-    if !has_use_for_it || !provider.can_be_restored() {
+    if !has_use_for_it || !provider.is_ours() {
         return RestorePlan::default();
     }
     let identity = database::identity(observed, provider, database);
@@ -303,11 +303,7 @@ impl Restore<'_> {
         };
         let pods = || self.observed.search(Search::Pods(outcome::selector(job)));
         let cause = outcome::explain(job, &failure, pods);
-        let (namespace, name) = (job.namespace(), job.name());
-        let message = format!(
-            "the restore failed: {cause}; to retry, run \
-             `kubectl delete job -n {namespace} {name}`, or change the spec"
-        );
+        let message = format!("the restore failed: {cause}; {}", pod::how_to_retry(job));
         Some(self.failure(stage, message))
     }
 
@@ -317,9 +313,10 @@ impl Restore<'_> {
     }
 
     fn running(&self, job: &Object, stage: Stage) -> RestorePlan {
-        let doing = match job.role() {
-            Some(names::RESTORE_ROLE) => "the restore is running",
-            _ => LOOKING,
+        let doing = if is_the_restore(job) {
+            "the restore is running"
+        } else {
+            LOOKING
         };
         let diagnosis = diagnosis::diagnose_job(self.observed, job, outcome::selector(job));
         let problem = match diagnosis.cause {

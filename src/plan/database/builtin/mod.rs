@@ -22,7 +22,7 @@ pub use readiness::{is_primary_ready, state};
 
 use super::login::PORT;
 use super::{Connection, DatabasePlan, NewSettings, Tools, credentials, in_force, parts};
-use crate::api::{DatabaseSpec, Hidden, names};
+use crate::api::{DatabaseSpec, names};
 use crate::objects::{Object, Ref, remove};
 use crate::plan::intent::{Child, Dependency, Desired, Intent};
 use crate::plan::revision::{self, Revision};
@@ -53,7 +53,7 @@ pub fn plan(
     let live = ownership.live();
     let defaults = Defaults::of(observed, spec, live);
     let live_revision = live.map_or(template::LATEST, Revision::of);
-    let scripts = scripts(app.name, keys);
+    let scripts = parts::scripts(names::scripts(app.name), &SCRIPTS, keys.hash_key());
 
     // New credentials would roll the app towards a database that cannot take them.
     let can_run = !ownership.is_blocked()
@@ -208,7 +208,7 @@ fn with_pods(
     let mut present: Vec<Ref> = present.into_iter().flatten().collect();
     present.retain(|source| connection.sources.contains(source));
     let unchanged = with_sources(&present);
-    if observed.has_asked_for_pods(&unchanged) {
+    if present == connection.for_server.sources || observed.has_asked_for_pods(&unchanged) {
         unchanged
     } else {
         with_sources(&connection.for_server.sources)
@@ -280,13 +280,6 @@ fn service(target: Ref, selector: BTreeMap<String, String>) -> Desired {
         ..Service::default()
     };
     Desired::new(target, &service)
-}
-
-fn scripts(app: &str, keys: &Dependency<Keys>) -> Desired {
-    let files = SCRIPTS.map(|(name, text)| (name.into(), text.into()));
-    let files = Hidden(files.into());
-    let metadata = ObjectMeta::default();
-    Desired::settings(names::scripts(app), metadata, &files, keys.hash_key())
 }
 
 fn pod_labels(app: &str) -> BTreeMap<String, String> {

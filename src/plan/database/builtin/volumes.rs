@@ -85,13 +85,9 @@ pub fn plan(observed: &Observed, spec: &DatabaseSpec, stateful_set: Option<&Obje
         }
     }
 
-    let labels = [
-        (names::MANAGED_BY.into(), names::PROGRAM.into()),
-        (names::INSTANCE.into(), observed.name.into()),
-    ];
     let metadata = ObjectMeta {
         name: Some("data".into()),
-        labels: Some(labels.into()),
+        labels: Some(parts::our_labels(observed.name)),
         ..ObjectMeta::default()
     };
     Volumes {
