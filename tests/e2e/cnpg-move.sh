@@ -21,6 +21,7 @@ scenario() {
 
   step "stop its writes, and take a backup"
   edit_app shop /spec/replicas 0
+  eventually "the app has no pod" prints "" pod_field shop .metadata.name
   app-reconciler backup --timeout "${timeout}s" shop
 
   step "create the new Application"
