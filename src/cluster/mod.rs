@@ -31,11 +31,15 @@ pub use requests::Query;
 pub use scope::{Part, Scope};
 pub use selector::parse_selector;
 
+use crate::api::names;
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Object, Ref};
 use crate::plan::View;
 use cache::{Cache, Key};
 use snapshot::Snapshot;
+
+/// More than the children of any spec within the limits weigh. Anyone can put our labels on more.
+const HEAVIEST_FAMILY: usize = 80 << 20;
 
 /// A connection, and what has been seen through it.
 pub struct Cluster {
@@ -60,6 +64,18 @@ impl Cluster {
     /// One Application and its children, as cached. Those whose text is not kept are read.
     pub async fn view(&self, id: &AppId) -> Result<View> {
         let family = self.cache.borrow().families().get(id).cloned();
+        if family
+            .as_ref()
+            .is_some_and(|it| it.weight() > HEAVIEST_FAMILY)
+        {
+            return Err(Error::Message(format!(
+                "the objects with the label {}={} would take over {} MiB of memory; \
+                 take that label off those that are not its children",
+                names::INSTANCE,
+                id.name,
+                HEAVIEST_FAMILY >> 20
+            )));
+        }
         let mut view = View::empty(id.clone());
         for (member, packed) in family.iter().flat_map(|family| &family.members) {
             let object = match packed.unpack() {

@@ -20,7 +20,7 @@ const SMALL_DIFFERENCE: usize = 1 << 10;
 pub struct Packed {
     pub kind: Kind,
     pub version: Box<str>,
-    /// About how much memory it adds to a sync.
+    /// About how much memory it takes when it is parsed.
     pub weight: usize,
     /// Only for an Application.
     pub facts: Option<Box<Facts>>,
@@ -38,6 +38,8 @@ pub struct Facts {
     pub revision: u64,
     /// The kinds that are listed only when used, and of which the status has a record.
     pub optional_kinds: Box<[Kind]>,
+    /// Its workers and scheduled jobs, for each of which a plan copies the template.
+    pub copies: usize,
 }
 
 #[derive(Clone)]
@@ -103,7 +105,7 @@ impl Packer {
         Packed {
             kind: object.kind,
             version: object.version().into(),
-            weight: scan::weight(&json) * copies(object),
+            weight: scan::weight(&json),
             facts: is_application.then(|| Box::new(Facts::of(object))),
             checksum: checksum.finish(),
             text: (json.len() <= LONGEST_KEPT).then(|| self.compress(object, &json)),
@@ -133,19 +135,16 @@ impl Packer {
     }
 }
 
-/// A plan builds an Application's template once more for each worker and each scheduled job.
-fn copies(object: &Object) -> usize {
-    1 + items(object.at("/spec/workers")).len() + items(object.at("/spec/cronJobs")).len()
-}
-
 impl Facts {
     fn of(application: &Object) -> Self {
+        let count = |pointer| items(application.at(pointer)).len();
         let status_lags = application.was_ever_observed() && !application.is_observed();
         Self {
             uid: application.uid().into(),
             has_unreported_edit: status_lags || application.is_deleting(),
             revision: revision(application),
             optional_kinds: optional_kinds(application),
+            copies: count("/spec/workers") + count("/spec/cronJobs"),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::scan;
 use crate::objects::{Kind, Object};
 
 /// About 20,000 maps. A stored spec can have seven times as many, and a sync holds several copies.
-const HEAVIEST_SPEC: usize = 14 << 20;
+const HEAVIEST_SPEC: usize = 15 << 20;
 
 /// A JSON object whose values are not parsed yet.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;

@@ -1,8 +1,9 @@
 //! Finds the structure of JSON text without parsing it.
 
-/// About how many bytes a parsed map and a parsed list take, however little they hold.
+/// About how many bytes a parsed map, a list and each further entry take, however little they hold.
 const MAP_WEIGHT: usize = 640;
 const LIST_WEIGHT: usize = 128;
+const ENTRY_WEIGHT: usize = 48;
 
 /// Where in the text the next byte is.
 #[derive(Clone, Copy, Default)]
@@ -35,6 +36,7 @@ pub fn weight(json: &str) -> usize {
     let containers = structure.map(|byte| match byte {
         b'{' => MAP_WEIGHT,
         b'[' => LIST_WEIGHT,
+        b',' => ENTRY_WEIGHT,
         _ => 0,
     });
     json.len() + containers.sum::<usize>()
@@ -47,6 +49,7 @@ mod tests {
     #[test]
     fn brackets_in_strings_weigh_nothing() {
         let json = r#"{"a\"{": ["\\", {}], "b": "[{"}"#;
-        assert_eq!(weight(json), json.len() + 2 * MAP_WEIGHT + LIST_WEIGHT);
+        let structure = 2 * MAP_WEIGHT + LIST_WEIGHT + 2 * ENTRY_WEIGHT;
+        assert_eq!(weight(json), json.len() + structure);
     }
 }

@@ -57,9 +57,17 @@ impl Family {
         fingerprint(members.map(|packed| (packed.kind, &*packed.version)))
     }
 
-    /// About how much memory its objects take in a sync.
+    /// About how much memory its objects take when they are parsed.
     pub fn weight(&self) -> usize {
         self.members.values().map(|packed| packed.weight).sum()
+    }
+
+    /// The same for all that a sync works on, some of which may not exist yet.
+    pub fn weight_in_a_sync(&self) -> usize {
+        let with_its_copies = |packed: &Arc<Packed>| {
+            packed.weight * (1 + packed.facts.as_ref().map_or(0, |facts| facts.copies))
+        };
+        self.members.values().map(with_its_copies).sum()
     }
 }
 

@@ -35,6 +35,8 @@ struct Tracked {
     weight: usize,
     /// How many fetches in a row have failed.
     failures: u32,
+    /// How many results were dropped because they could neither be stored nor kept.
+    dropped: u32,
     last_ended: Instant,
     last_stalled: bool,
 }
@@ -47,6 +49,7 @@ impl Tracked {
             latest: None,
             weight: 0,
             failures: 0,
+            dropped: 0,
             last_ended: Instant::now(),
             last_stalled: false,
         }
@@ -54,10 +57,11 @@ impl Tracked {
 
     /// When the wait after a failure ends, if it has not yet.
     fn waits_until(&self, back_off: impl Fn(u32) -> Duration) -> Option<Instant> {
-        if self.failures == 0 {
+        let attempts = self.failures + self.dropped;
+        if attempts == 0 {
             return None;
         }
-        let end = self.last_ended + back_off(self.failures);
+        let end = self.last_ended + back_off(attempts);
         (Instant::now() < end).then_some(end)
     }
 
@@ -162,7 +166,28 @@ impl Fetcher {
     pub fn reset_back_off(&mut self, id: &AppId) {
         if let Some(tracked) = self.tracked.get_mut(id) {
             tracked.failures = 0;
+            tracked.dropped = 0;
         }
+    }
+
+    /// For a result that could not be stored. It is dropped if it would hold up its namespace's
+    /// other fetches. Then this returns when to fetch it again.
+    pub fn keep_if_there_is_room(
+        &mut self,
+        id: &AppId,
+        back_off: impl Fn(u32) -> Duration,
+    ) -> Option<Instant> {
+        self.tracked.get(id).filter(|it| it.weight > 0)?;
+        if !self.full_namespaces().contains(&id.namespace) {
+            return None;
+        }
+        let tracked = self.tracked.get_mut(id)?;
+        tracked.latest = None;
+        tracked.weight = 0;
+        tracked.dropped += 1;
+        let again = tracked.waits_until(back_off).unwrap_or_else(Instant::now);
+        self.start_waiting();
+        Some(again)
     }
 
     /// Drops the Application's result, and that of any fetch still on its way. Such a fetch keeps
@@ -297,7 +322,10 @@ mod tests {
         assert!(fetcher.is_idle(), "--once would wait for ever");
         assert!(starts(&mut fetcher, &AppId::new("other", "next")));
         assert!(starts(&mut fetcher, &large));
-        fetcher.forget(&large);
+
+        let hour = Duration::from_secs(3600);
+        let again = fetcher.keep_if_there_is_room(&large, |_| hour).unwrap();
+        assert!(again > Instant::now() + hour / 2);
         assert!(starts(&mut fetcher, &next));
     }
 }

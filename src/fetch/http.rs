@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -31,6 +32,9 @@ const FORBIDDEN_HEADERS: [HeaderName; 3] = [
     header::CONTENT_LENGTH,
     header::TRANSFER_ENCODING,
 ];
+
+/// Parsing can take ten times a reply's size, so the fetches take turns at it.
+static PARSING: Mutex<()> = Mutex::new(());
 
 #[derive(Clone)]
 pub struct Http(Agent);
@@ -61,6 +65,7 @@ impl Http {
             let code = response.status().as_u16();
             if code == 200 {
                 let body = read_body(response.into_body())?;
+                let _turn = PARSING.lock();
                 let data = reply::read(&body, &source.path).map_err(failed)?;
                 return reply::decode_base64(data, &source.base64_keys).map_err(failed);
             }

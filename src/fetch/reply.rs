@@ -11,6 +11,7 @@ use crate::objects::Data;
 use crate::text;
 
 const MAX_DEPTH: usize = 64;
+const MAX_KEYS: usize = 10_000;
 
 /// An object's members, in alphabetical order, with their values as they were written.
 type Members<'a> = BTreeMap<String, &'a RawValue>;
@@ -26,8 +27,14 @@ pub fn read(body: &[u8], path: &str) -> Result<Data, String> {
         ));
     };
 
+    let members = members(chosen, path)?;
+    if members.len() > MAX_KEYS {
+        return Err(format!(
+            "the reply has more than {MAX_KEYS} keys; choose a part with externalsecret.path"
+        ));
+    }
     let mut data = Data::default();
-    for (index, (key, value)) in members(chosen, path)?.into_iter().enumerate() {
+    for (index, (key, value)) in members.into_iter().enumerate() {
         // A key may be secret too, so messages give its position.
         let position = format!("key number {} in alphabetical order", index + 1);
         if !names::is_valid_secret_key(&key) {
@@ -250,6 +257,16 @@ mod tests {
         let pieces = [&punctuation[..], &strings, &others, &openings].concat();
         prop::collection::vec(prop::sample::select(pieces), 0..9)
             .prop_map(|chosen| format!(r#"{{"k":{}}}"#, chosen.concat()))
+    }
+
+    #[test]
+    fn the_number_of_keys_is_limited() {
+        let with_keys = |count: usize| {
+            let members: BTreeMap<String, u8> = (0..count).map(|n| (n.to_string(), 0)).collect();
+            read(&serde_json::to_vec(&members).unwrap(), "")
+        };
+        assert_eq!(with_keys(MAX_KEYS).unwrap().len(), MAX_KEYS);
+        assert!(with_keys(MAX_KEYS + 1).unwrap_err().contains("10000 keys"));
     }
 
     proptest! {

@@ -9,6 +9,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::converge::Ownership;
 use super::database::{PASSWORD, Provider};
 use super::intent::{Child, Dependency, Desired, Intent};
 use super::{App, Observed};
@@ -71,7 +72,7 @@ pub fn plan(app: &App, observed: &Observed, provider: &Provider) -> KeysPlan {
     // An edit to this Secret must not change the generated password, any more than its loss does.
     let is_editable = live.is_some_and(|live| live.at("/immutable") != true);
     if is_editable
-        && observed.has_asked_otherwise(&secret(app, &keys))
+        && (observed.has_asked_otherwise(&secret(app, &keys)) || is_found_late(app, observed))
         && let Some(password) = password_in_use(app, observed)
     {
         keys.password = password;
@@ -86,6 +87,16 @@ pub fn plan(app: &App, observed: &Observed, provider: &Provider) -> KeysPlan {
         },
         intent: Intent::of([Child::Apply(secret)]),
     }
+}
+
+/// Whether an earlier Secret with a generated password is about to be taken over, and the app has
+/// had no password yet. A new Application may learn of that Secret only after it has made this one.
+fn is_found_late(app: &App, observed: &Observed) -> bool {
+    let earlier = names::default_secret(app.name);
+    observed.record(&names::connection(app.name)).is_none()
+        && observed.own(&names::connection(app.name)).is_none()
+        && observed.known(&earlier).is_some()
+        && matches!(observed.ownership(&earlier), Ownership::Takeable { .. })
 }
 
 fn secret(app: &App, keys: &Keys) -> Desired {

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::converge::shield_existing_data;
 use super::intent::{Child, Intent};
-use super::{Observed, database};
-use crate::api::names;
+use super::{Observed, Problem, database};
+use crate::api::{Reason, names};
 use crate::objects::{Object, Ref};
 
 /// Deletes the children of an Application of this name that no longer exists. The data is shielded
@@ -24,6 +24,9 @@ pub fn shield_data_and_delete_leftovers(observed: &Observed) -> Intent {
 
 /// Only `deletionPolicy: Delete` has work to do at deletion, so only it has a finalizer.
 pub fn finalizer(application: &Object) -> Intent {
+    if is_unread(application) {
+        return Intent::default();
+    }
     match (deletes_data(application), has_finalizer(application)) {
         (true, false) => Intent::of([add_finalizer(application, "deletionPolicy is Delete")]),
         (false, true) => Intent::of([drop_finalizer(application, "deletionPolicy is Retain")]),
@@ -36,6 +39,14 @@ pub fn finalizer(application: &Object) -> Intent {
 pub fn finalize(application: &Object, observed: &Observed) -> Intent {
     if !has_finalizer(application) {
         return shield_existing_data(observed);
+    }
+    if is_unread(application) {
+        let message = "the deletion waits, because spec is too large or too deeply nested to read \
+                       its deletionPolicy; make it smaller";
+        return Intent {
+            children: Vec::new(),
+            problems: vec![Problem::sync(Reason::InvalidSpec, message)],
+        };
     }
     let release = Intent::of([drop_finalizer(application, "the deletion may proceed")]);
     if !deletes_data(application) || is_orphaning(application, observed) {
@@ -75,6 +86,11 @@ fn has_waited_enough(application: &Object, observed: &Observed) -> bool {
 /// Read from the JSON, so that an Application that is otherwise invalid can still be deleted.
 fn deletes_data(application: &Object) -> bool {
     application.text("/spec/database/spec/deletionPolicy") == "Delete"
+}
+
+/// Its policy is unknown then, and an update would send it back with no spec.
+fn is_unread(application: &Object) -> bool {
+    application.at("/spec").is_null()
 }
 
 fn has_finalizer(application: &Object) -> bool {

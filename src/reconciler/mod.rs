@@ -3,6 +3,7 @@
 
 mod announce;
 mod back_off;
+mod budget;
 mod diff;
 pub mod executor;
 mod fights;
@@ -287,17 +288,15 @@ impl<'a> Reconciler<'a> {
         if self.fetcher.latest(id) != synced.fetched.as_ref() {
             return None;
         }
+        let pace = self.options.pace();
+        let delay = |failures| pace.delay_after(failures);
         match synced.fetch.take()? {
-            Fetch::Due(request, _) => {
-                let pace = self.options.pace();
-                let delay = |failures| pace.delay_after(failures);
-                self.fetcher.want(id, *request, delay)
-            }
+            Fetch::Due(request, _) => self.fetcher.want(id, *request, delay),
             Fetch::NotNeeded => {
                 self.fetcher.forget(id);
                 None
             }
-            Fetch::KeepResult => None,
+            Fetch::KeepResult => self.fetcher.keep_if_there_is_room(id, delay),
         }
     }
 

@@ -49,7 +49,7 @@ impl Queue {
     }
 
     /// Takes the first that `may_start`.
-    pub fn pop(&mut self, may_start: impl Fn(&AppId) -> bool) -> Option<AppId> {
+    pub fn pop(&mut self, mut may_start: impl FnMut(&AppId) -> bool) -> Option<AppId> {
         let (&place, _) = self.line.iter().find(|(_, id)| may_start(id))?;
         let id = self.line.remove(&place)?;
         self.places.remove(&id);

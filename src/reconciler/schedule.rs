@@ -5,6 +5,7 @@ use std::mem::take;
 use std::time::Instant;
 
 use super::back_off::{BackOff, Pace, Repairs};
+use super::budget::Budget;
 use super::diff::{Change, Stamp};
 use super::fights::Fights;
 use super::queue::{Priority, Queue};
@@ -13,12 +14,6 @@ use super::sync::{Memory, Outcome, Synced};
 use crate::cluster::snapshot::Family;
 use crate::objects::AppId;
 use crate::slots::{Room, Slots, next_stall};
-
-/// A sync holds about ten copies of what it works on. Those that weigh no more than this never wait
-/// for memory.
-const LIGHT: usize = 512 << 10;
-/// What the heavier syncs in flight may weigh together. One that weighs more runs without others.
-const HEAVY_BUDGET: usize = 8 << 20;
 
 pub struct Schedule {
     pace: Pace,
@@ -55,14 +50,6 @@ struct Tracked {
     family_weight: usize,
     /// Of the last fetch's result, and of the Secret that it becomes.
     fetch_weight: usize,
-}
-
-impl Tracked {
-    /// What its sync takes of the budget, which for a light one is nothing.
-    fn heavy_weight(&self) -> usize {
-        let weight = self.family_weight + self.fetch_weight;
-        if weight > LIGHT { weight } else { 0 }
-    }
 }
 
 /// When to come back to an Application.
@@ -194,7 +181,7 @@ impl Schedule {
             tracked.edited = true;
         }
         tracked.handled = Some(Stamp::of(family));
-        tracked.family_weight = family.weight();
+        tracked.family_weight = family.weight_in_a_sync();
         self.queue.push(id, priority);
     }
 
@@ -241,11 +228,15 @@ impl Schedule {
         if room == Room::Full {
             return None;
         }
-        let heavy_weight = |id: &AppId| self.tracked.get(id).map_or(0, Tracked::heavy_weight);
-        let in_flight: usize = self.running.keys().map(heavy_weight).sum();
-        let fits = |weight| weight == 0 || in_flight == 0 || in_flight + weight <= HEAVY_BUDGET;
-        let may_start = |id: &AppId| room.admits(&id.namespace) && fits(heavy_weight(id));
-        let id = self.queue.pop(may_start)?;
+        let weight = |id: &AppId| {
+            let tracked = self.tracked.get(id);
+            tracked.map_or(0, |it| it.family_weight + it.fetch_weight)
+        };
+        let running = self.running.iter();
+        let mut budget = Budget::new(running.map(|(id, began)| (id, weight(id), *began)), now);
+        let id = self
+            .queue
+            .pop(|id| room.admits(&id.namespace) && budget.admits(id, weight(id)))?;
         self.running.insert(id.clone(), now);
 
         let tracked = self.track(&id);
@@ -288,6 +279,8 @@ impl Schedule {
         tracked.memory = synced.memory;
         if tracked.sync_requested {
             self.queue.push(&synced.id, Priority::Changed);
+        } else if synced.fetched.is_none() {
+            tracked.fetch_weight = 0;
         }
     }
 
@@ -443,11 +436,10 @@ mod tests {
         };
         let mut rig = Rig::new();
         for name in ["a", "b", "c"] {
-            rig.tick(name, &weighing(HEAVY_BUDGET * 2 / 5));
+            rig.tick(name, &weighing(3 << 20));
         }
-        rig.tick("huge", &weighing(HEAVY_BUDGET + 1));
         rig.tick("light", &family(1, 1));
-        for expected in [&["a", "b", "light"][..], &["c"], &["huge"]] {
+        for expected in [&["a", "b", "light"][..], &["c"]] {
             let jobs: Vec<Job> = std::iter::from_fn(|| rig.start()).collect();
             let names: Vec<&str> = jobs.iter().map(|job| job.id.name.as_str()).collect();
             assert_eq!(names, expected);

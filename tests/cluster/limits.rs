@@ -20,7 +20,7 @@ fn a_spec_beyond_a_limit_is_refused_and_what_runs_stays() {
     };
     for (containers, limit) in [
         (2000, "has 2000 containers, and the limit is 100"),
-        (22_000, "has over 20,000 maps"),
+        (22_000, "beyond the limit of about 20,000 maps"),
     ] {
         let edited = ns.edit("web", with_containers(containers));
         ns.run(&["--once"]).exits(1);
@@ -30,6 +30,30 @@ fn a_spec_beyond_a_limit_is_refused_and_what_runs_stays() {
     }
     ns.edit("web", image("web:2"));
     ns.once();
+    ns.synced("web");
+}
+
+#[test]
+fn more_objects_with_our_labels_than_memory_holds_stop_only_their_application() {
+    let ns = Ns::on(&BARE);
+    let labels = json!({
+        "app.kubernetes.io/managed-by": "app-reconciler",
+        "app.kubernetes.io/instance": "heavy",
+    });
+    // Small maps weigh the most for their size.
+    let tolerations = vec![json!({"operator": "Exists"}); 45_000];
+    let filler = json!({"containers": [{"name": "a", "image": "a"}], "tolerations": tolerations});
+    for name in ["a", "b", "c"] {
+        let template = json!({"metadata": {"labels": labels}, "spec": filler});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        ns.create(
+            "deployments",
+            json!({"metadata": {"name": name, "labels": labels}, "spec": spec}),
+        );
+    }
+    ns.app("web", json!({}));
+    let log = ns.run(&["--once"]).exits(1).err;
+    assert_has(log, "instance=heavy would take over 80 MiB of memory");
     ns.synced("web");
 }
 

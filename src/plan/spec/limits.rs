@@ -8,9 +8,11 @@ use crate::objects::items;
 const MOST_CONTAINERS: usize = 100;
 /// Of workers, and of scheduled jobs. The CRD has this limit too.
 const MOST_PER_LIST: usize = 64;
-const LARGEST_TEMPLATE_KIB: usize = 128;
+/// Every workload gets a copy of each of these.
+const LARGEST_KIB: [(&str, usize); 2] = [("template", 128), ("commonMetadata", 32)];
 /// For the app, the migration, each worker and each scheduled job together.
 const LARGEST_COPIES_KIB: usize = 512;
+const SHORTEN: &str = "move long values into a ConfigMap";
 const SPLIT: &str = "split the app into several Applications";
 
 pub fn check(spec: &Value) -> Result<(), String> {
@@ -34,22 +36,39 @@ pub fn check(spec: &Value) -> Result<(), String> {
         workloads += count;
     }
 
-    let bytes = spec["template"].to_string().len();
-    let kib = bytes.div_ceil(1024);
-    if kib > LARGEST_TEMPLATE_KIB {
-        return Err(format!(
-            "spec.template has {kib} KiB as JSON, and the limit is {LARGEST_TEMPLATE_KIB} KiB; \
-             move long values into a ConfigMap"
-        ));
+    let mut each_copy = containers * added_to_a_container(spec);
+    for (field, most_kib) in LARGEST_KIB {
+        let bytes = spec[field].to_string().len();
+        let kib = bytes.div_ceil(1024);
+        if kib > most_kib {
+            return Err(format!(
+                "spec.{field} has {kib} KiB as JSON, and the limit is {most_kib} KiB; {SHORTEN}"
+            ));
+        }
+        each_copy += bytes;
     }
-    let all_kib = (bytes * workloads).div_ceil(1024);
+    let all_kib = (each_copy * workloads).div_ceil(1024);
     if all_kib > LARGEST_COPIES_KIB {
         return Err(format!(
-            "spec.template comes to {all_kib} KiB in its {workloads} workloads, and the limit is \
-             {LARGEST_COPIES_KIB} KiB; move long values into a ConfigMap, or {SPLIT}"
+            "spec.template, with what is added to it, comes to {all_kib} KiB in its {workloads} \
+             workloads, and the limit is {LARGEST_COPIES_KIB} KiB; {SHORTEN}, or {SPLIT}"
         ));
     }
     Ok(())
+}
+
+/// About how many bytes of sources, mounts and variables.
+fn added_to_a_container(spec: &Value) -> usize {
+    const USUALLY: usize = 256;
+    let secret = &spec["externalsecret"];
+    if secret["env"] != true {
+        return USUALLY;
+    }
+    // Each decoded key becomes a variable that holds its file's path.
+    let keys = items(&secret["base64Keys"])
+        .iter()
+        .filter_map(Value::as_str);
+    USUALLY + keys.map(|key| 40 + 2 * key.len()).sum::<usize>()
 }
 
 #[cfg(test)]
@@ -72,6 +91,12 @@ mod tests {
         let containers = |count| {
             let pod = json!({"initContainers": maps(1), "containers": maps(count)});
             json!({"template": {"spec": pod}})
+        };
+        let labelled = |bytes: usize| json!({"commonMetadata": "x".repeat(bytes - 2)});
+        let decoding = |keys: usize| {
+            let mut spec = containers(99);
+            spec["externalsecret"] = json!({"env": true, "base64Keys": vec!["KEYSTORE"; keys]});
+            spec
         };
         let jobs = |count| json!({"cronJobs": maps(count)});
         for (within, beyond, limit) in [
@@ -96,10 +121,16 @@ mod tests {
                 "the limit is 128 KiB",
             ),
             (
-                sized(8 << 10, 63),
-                sized(8 << 10, 64),
+                sized(8188, 63),
+                sized(8188, 64),
                 "65 workloads, and the limit is 512 KiB",
             ),
+            (
+                labelled(32 << 10),
+                labelled((32 << 10) + 1),
+                "the limit is 32 KiB",
+            ),
+            (decoding(10), decoding(200), "the limit is 512 KiB"),
         ] {
             assert_eq!(check(&within), Ok(()));
             let message = check(&beyond).unwrap_err();

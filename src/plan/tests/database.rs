@@ -190,3 +190,31 @@ fn retained_claims_keep_the_default_user_that_they_were_made_under() {
         assert_eq!(connection["PGDATABASE"], user.as_bytes());
     }
 }
+
+#[test]
+fn a_password_that_is_found_only_after_the_keys_were_made_is_kept() {
+    let mut world = World::new(database(json!({})));
+    let internal = world.plan().actions.remove(0);
+    assert_eq!(internal.target, names::internal("shop"));
+    world.view.put(internal.target, internal.after);
+
+    let labels = json!({names::MANAGED_BY: names::PROGRAM, names::INSTANCE: "shop"});
+    let earlier = json!({"metadata": {"labels": labels}, "data": {"POSTGRES_PASSWORD": "b2xk"}});
+    world.change(&names::default_secret("shop"), earlier);
+    world.sync();
+    let connection = world.get(&names::connection("shop")).data();
+    assert_eq!(connection.0["PGPASSWORD"], b"old");
+}
+
+#[test]
+fn an_application_whose_spec_cannot_be_read_is_never_written() {
+    for deletion in [Value::Null, json!("2026-01-01T00:00:00Z")] {
+        let mut world = World::new(database(json!({"deletionPolicy": "Delete"})));
+        world.sync();
+        let unread = json!({"metadata": {"deletionTimestamp": deletion}, "spec": null});
+        world.change(&world.application(), unread);
+        let plan = world.plan();
+        assert!(plan.actions.is_empty(), "{:?}", plan.actions);
+        assert_eq!(plan.problems[0].reason, Reason::InvalidSpec);
+    }
+}

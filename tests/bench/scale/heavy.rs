@@ -109,7 +109,7 @@ pub fn tenants() {
     });
     create("just within the limits", 16, 4, || {
         let workers = json!([{"name": "a"}, {"name": "b"}, {"name": "c"}]);
-        merged(with_variables(4500, 1), json!({"workers": workers}))
+        merged(with_variables(4400, 1), json!({"workers": workers}))
     });
     let source = Source::new(&json!({"key": noise(1_000_000)}).to_string());
     create(
