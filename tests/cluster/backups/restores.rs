@@ -1,5 +1,7 @@
 //! When a restore runs, and when it must not.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 use crate::support::postgres::as_unknown_user;
 
@@ -138,9 +140,21 @@ fn a_restore_that_cannot_work_says_why_and_keeps_the_app_from_starting() {
     );
 
     let from = format!("{}/shop", source.name);
+    let set_mode = |mode| {
+        let folder = node.claim("copied").join(&source.name);
+        std::fs::set_permissions(folder, PermissionsExt::from_mode(mode)).unwrap();
+    };
+    set_mode(0o000);
+    ns.edit("shop", database(json!({"restore": {"from": from}})));
+    assert_has(restore(&node), "may not enter");
+    assert_fails("another user wrote the claim's files");
+    let groups = &ns.template("jobs/shop-restore")["spec"]["securityContext"]["supplementalGroups"];
+    assert_eq!(*groups, json!([999, 26]), "those of both providers");
+    set_mode(0o750);
+
     ns.edit(
         "shop",
-        database(json!({"restore": {"from": from, "before": "2020-01-01T01:00:00+01:00"}})),
+        database(json!({"restore": {"before": "2020-01-01T01:00:00+01:00"}})),
     );
     assert_has(
         restore(&node),

@@ -11,13 +11,13 @@ use k8s_openapi::api::core::v1::{
     Container, EnvVar, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, Volume,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::outcome;
 use crate::api::{DatabaseSpec, names};
 use crate::objects::{AppId, Ref};
 use crate::plan::database::parts::{self, from_field, literal, mount, read_only_mount};
-use crate::plan::database::{DatabasePlan, Tools, authority};
+use crate::plan::database::{DatabasePlan, Tools, authority, cloudnativepg};
 use crate::plan::intent::Desired;
 use crate::plan::spec::{Backups, Origin, Place};
 use crate::plan::{App, Observed, pod};
@@ -87,7 +87,15 @@ impl<'a> Jobs<'a> {
         let restore = self.client("restore", Vec::new());
         let read_only = Some(true);
         let claim = claim_volume(&origin.place, read_only);
-        self.pod(names::RESTORE_ROLE, Some(fetch), restore, claim)
+        let is_from_a_claim = claim.is_some();
+        let mut template = self.pod(names::RESTORE_ROLE, Some(fetch), restore, claim);
+        // The other provider's user may have written the backups, and the kubelet gives a volume
+        // to the pod's group only if it is writable.
+        if is_from_a_claim && self.spec.pod_security_context.is_none() {
+            let groups = [parts::UID, cloudnativepg::UID];
+            template["spec"]["securityContext"]["supplementalGroups"] = json!(groups);
+        }
+        template
     }
 
     /// The step that speaks to the database. It runs the script of its name.

@@ -12,7 +12,7 @@ use crate::objects::{JobFailure, Object, PodState};
 const TIME_FORM: &str = "%Y%m%dT%H%M%SZ";
 
 /// The codes of `scripts/exit-codes.sh`.
-const CAUSES: [(i32, &str); 13] = [
+const CAUSES: [(i32, &str); 14] = [
     (10, "it cannot connect to the database"),
     (11, "pg_dump did not finish"),
     (12, "the dump does not restore"),
@@ -52,6 +52,11 @@ const CAUSES: [(i32, &str); 13] = [
     (
         22,
         "FORCE ROW LEVEL SECURITY hides rows from the login; give it BYPASSRLS",
+    ),
+    (
+        23,
+        "another user wrote the claim's files; add that user's group to \
+         podSecurityContext.supplementalGroups",
     ),
 ];
 

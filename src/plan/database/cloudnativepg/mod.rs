@@ -19,7 +19,7 @@ use crate::plan::intent::{Child, Dependency, Desired, Intent};
 use crate::plan::{App, Keys, Observed};
 
 /// The `postgres` user of CloudNativePG's images.
-const UID: i64 = 26;
+pub const UID: i64 = 26;
 
 /// Our Cluster, by a read of its own if no list shows it.
 pub fn find<'a>(observed: &Observed<'a>) -> Option<&'a Object> {

@@ -13,6 +13,7 @@ lacks_extension=19
 database_is_full=20
 too_few_locks=21
 rows_are_hidden=22
+claim_is_closed=23
 # A restore starts over after any other code, such as this one.
 interrupted=75
 

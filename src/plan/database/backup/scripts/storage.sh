@@ -99,7 +99,19 @@ fail_by_errors() {
   fail "$storage_failed" "cannot use the storage"
 }
 
+# A folder that we may not enter would pass for one with no backups.
+check_access() {
+  for directory in "$BACKUPS" "$BACKUPS/$NAMESPACE" "$folder"; do
+    if [ -d "$directory" ] && [ ! -x "$directory" ]; then
+      fail "$claim_is_closed" "the user $(id -u) may not enter $directory"
+    fi
+  done
+}
+
 list_or_fail() {
+  if [ -z "$REMOTE" ]; then
+    check_access
+  fi
   if ! list_files >"$WORK/files" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
