@@ -496,6 +496,29 @@ fn only_deleting_the_application_under_delete_deletes_the_cluster() {
 }
 
 #[test]
+fn a_namesake_waits_for_the_operator_to_release_the_earlier_database() {
+    let ns = shop(json!({"clustersize": 0}));
+    let name = text(&only_database(&ns)["metadata"]["name"]);
+    let set_finalizers = |finalizers: Value| {
+        ns.patch(
+            &format!("databases/{name}"),
+            json!({"metadata": {"finalizers": finalizers}}),
+        );
+    };
+    set_finalizers(json!(["cnpg.io/deleteDatabase"]));
+    ns.delete("applications/shop");
+    let app = ns.app("shop", on_cluster(json!({})));
+    ns.once();
+    assert_eq!(hibernation(&ns), "off");
+    ns.condition("shop", "DatabaseReady", "Progressing");
+
+    set_finalizers(Value::Null);
+    ns.once();
+    let owner = &only_database(&ns)["metadata"]["ownerReferences"][0];
+    assert_eq!(owner["uid"], app["metadata"]["uid"]);
+}
+
+#[test]
 fn the_built_in_databases_claims_keep_the_provider_from_changing() {
     let ns = namespace(&BARE);
     ns.app("shop", database(json!({})));

@@ -101,7 +101,7 @@ pub fn plan(
         children: vec![
             Child::Keep(login::secret_name(app.name, &login.user)),
             Child::Apply(cluster),
-            Child::Apply(database(app.name, spec, &login)),
+            apply_unless_going(observed, database(app.name, spec, &login)),
         ],
         problems: refusals,
     });
@@ -129,6 +129,15 @@ pub fn disabled(app: &App, observed: &Observed) -> DatabasePlan {
     DatabasePlan {
         intent,
         ..DatabasePlan::default()
+    }
+}
+
+/// The Database of an earlier Application lasts until its hibernated Cluster is awake again. That
+/// is a wait, and no conflict for the user to solve.
+fn apply_unless_going(observed: &Observed, database: Desired) -> Child {
+    match observed.read(&database.target) {
+        Some(live) if live.is_deleting() => Child::Keep(database.target),
+        _ => Child::Apply(database),
     }
 }
 
