@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
 use crate::plan::{Inputs, Plan, Search, Unavailable, Verb, View, plan};
 
-const PARALLEL_READS: usize = 3;
+/// Enough to read a usual app with its database in one round trip.
+const PARALLEL_READS: usize = 10;
 const MOST_ROUNDS: usize = 50;
 
 /// Whether a sync has tried to write yet.

@@ -26,6 +26,9 @@ use crate::error::Result;
 
 type Http = BoxCloneService<Request<Body>, Response<Incoming>, BoxError>;
 
+/// A connection keeps its buffer, and each one reads a large list sooner or later.
+const LARGEST_BUFFER: usize = 32 << 10;
+
 /// What all pools share.
 pub struct Pools {
     config: Config,
@@ -64,6 +67,7 @@ impl Pools {
     fn route(&self) -> Http {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
+        tcp.set_nodelay(true);
         let Some(url) = &self.config.proxy_url else {
             return self.pool_over(tcp);
         };
@@ -96,6 +100,7 @@ impl Pools {
         connector.set_write_timeout(self.config.write_timeout);
         let pool = hyper_util::client::legacy::Builder::new(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
+            .http1_max_buf_size(LARGEST_BUFFER)
             .build(connector);
         pool.map_err(BoxError::from).boxed_clone()
     }

@@ -6,13 +6,14 @@ use crate::floor::{MODEL, Recording};
 use crate::measure::{name, sixteen_at_a_time};
 use crate::support::*;
 
-/// Our concurrency, and like us no limit on the rate.
-const FLAGS: [&str; 7] = [
+/// Our concurrency, like us no limit on the rate, and the log level of its chart.
+const FLAGS: [&str; 8] = [
     "--dynamic-controller-concurrent-reconciles=16",
     "--dynamic-controller-rate-limiter-rate-limit=100000",
     "--dynamic-controller-rate-limiter-burst-limit=100000",
     "--client-qps=100000",
     "--client-burst=100000",
+    "--zap-log-level=info",
     "--metrics-bind-address=0",
     "--health-probe-bind-address=0",
 ];
