@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{
-    Arg, ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
+    ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
 };
 use kube::core::Selector;
 
@@ -16,7 +16,7 @@ use crate::api::names;
 use crate::cluster::{Scope, parse_selector};
 use crate::error::Error;
 use crate::fetch::Allowed;
-use crate::manifest::{Files, Placed};
+use crate::manifest::{Depth, Files, Placed};
 use crate::plan::Flags;
 use crate::telemetry::logging::LogFormat;
 
@@ -25,13 +25,25 @@ Examples:
   app-reconciler crd | kubectl apply -f -     install the CRD
   app-reconciler -n shop --dry-run            see what would be done
   app-reconciler -n shop                      do it, and keep doing it
-  app-reconciler --dry-run -f apps/           plan files before applying them
+  app-reconciler --dry-run -f apps/ -R        plan files before applying them
   app-reconciler status -n shop web           why is web not ready?
 
 Exit codes: 0 fine, 1 failure, 2 usage, 3 changes pending (--exit-code)";
 
-/// Turns each Application into a Deployment, an optional PostgreSQL and a Secret fetched from a
-/// URL.
+/// The flags that only the loop reads, by their ids.
+const FOR_THE_LOOP: [&str; 8] = [
+    "interval",
+    "watch",
+    "once",
+    "leader_elect",
+    "lease_name",
+    "listen",
+    "secret_allow",
+    "secret_ca_file",
+];
+
+/// Turns each Application into a running web app, with an optional PostgreSQL and a Secret fetched
+/// from a URL.
 #[derive(Parser)]
 #[command(name = "app-reconciler", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -75,6 +87,9 @@ pub enum Command {
         /// A file, a directory, or - for standard input (repeatable)
         #[arg(short, long, required = true, value_name = "FILE")]
         filename: Vec<PathBuf>,
+        /// Read subdirectories too
+        #[arg(short = 'R', long)]
+        recursive: bool,
         /// json is one v1 List
         #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
         output: ManifestFormat,
@@ -169,6 +184,12 @@ pub struct Run {
         help_heading = "Plan"
     )]
     pub filename: Vec<PathBuf>,
+    /// Read subdirectories too
+    #[arg(short = 'R', long, requires = "filename", help_heading = "Plan")]
+    pub recursive: bool,
+    /// Also plan the deletion of stored Applications that are not in the files
+    #[arg(long, requires = "filename", help_heading = "Plan")]
+    pub prune: bool,
     /// Exit with 3 when there are actions
     #[arg(long, requires = "dry_run", help_heading = "Plan")]
     pub exit_code: bool,
@@ -182,7 +203,10 @@ pub struct Run {
         value_name = "FORMAT",
         help_heading = "Plan"
     )]
-    pub output: Format,
+    pub output: PlanFormat,
+    /// The flags on the command line that a dry run does not read.
+    #[arg(skip)]
+    pub ignored: Vec<String>,
 
     /// Write only while holding a Lease in the pod's, or the context's, namespace
     #[arg(long, help_heading = "In a cluster")]
@@ -217,6 +241,14 @@ pub enum Format {
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
 pub enum ManifestFormat {
     #[default]
     Yaml,
@@ -243,7 +275,18 @@ impl Cli {
         {
             exit_with_conflict(&format!("--{flag} cannot come before `{subcommand}`"));
         }
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let given = FOR_THE_LOOP
+            .into_iter()
+            .filter(|id| was_given(&matches, id));
+        cli.run.ignored = given
+            .map(|id| format!("--{}", id.replace('_', "-")))
+            .collect();
+        // The files say which namespaces are planned.
+        if cli.target.all_namespaces && !cli.run.filename.is_empty() && !cli.run.prune {
+            cli.run.ignored.push("--all-namespaces".into());
+        }
+        cli
     }
 
     pub fn planning(&self) -> Flags {
@@ -266,13 +309,22 @@ fn accept_go_spelling(argument: OsString) -> OsString {
 
 /// The first flag on the command line that only the default command reads.
 fn given_flag_of_a_run<'a>(command: &'a clap::Command, matches: &ArgMatches) -> Option<&'a str> {
-    let was_given = |flag: &Arg| {
-        let source = matches.value_source(flag.get_id().as_str());
-        source == Some(ValueSource::CommandLine)
-    };
     let mut flags = command.get_arguments();
-    let flag = flags.find(|flag| !flag.is_global_set() && was_given(flag))?;
+    let flag =
+        flags.find(|flag| !flag.is_global_set() && was_given(matches, flag.get_id().as_str()))?;
     flag.get_long()
+}
+
+fn was_given(matches: &ArgMatches, id: &str) -> bool {
+    matches.value_source(id) == Some(ValueSource::CommandLine)
+}
+
+pub fn depth(recursive: bool) -> Depth {
+    if recursive {
+        Depth::Recursive
+    } else {
+        Depth::OwnFiles
+    }
 }
 
 fn exit_with_conflict(message: &str) -> ! {
@@ -315,7 +367,7 @@ impl Target {
     }
 
     /// A scope with no namespaces yet.
-    fn filters(&self) -> Scope {
+    pub fn filters(&self) -> Scope {
         Scope {
             parts: Vec::new(),
             excluded: self.exclude_namespace.iter().cloned().collect(),

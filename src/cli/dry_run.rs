@@ -1,61 +1,71 @@
 //! `--dry-run`: which Applications to plan, and the exit code.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use futures::{StreamExt, stream};
 
-use super::args::{Format, Run, Target};
+use super::args::{PlanFormat, Run, Target, depth};
 use super::output;
 use crate::cluster::{Cluster, Feed};
 use crate::error::Result;
-use crate::objects::{AppId, Object};
+use crate::format;
+use crate::manifest::{self, Files, Placed, Reading};
+use crate::objects::{AppId, Kind};
 use crate::plan::Flags;
-use crate::preview::dry_run::{Preview, Subject};
+use crate::preview::dry_run::{Preview, Proposal, Subject};
 use crate::preview::report::Report;
-use crate::{format, manifest};
+use crate::telemetry::logging;
 
 /// The exit code that `--exit-code` asks for.
 const CHANGES_PENDING: u8 = 3;
 
 pub async fn run(target: &Target, flags: &Run, planning: Flags) -> Result<ExitCode> {
+    if !flags.ignored.is_empty() {
+        logging::note(&format!("--dry-run ignores {}", flags.ignored.join(", ")));
+    }
     // Files are read first, so that a mistake in one is reported even with no cluster.
-    let files = match flags.filename.as_slice() {
-        [] => None,
-        paths => Some(manifest::read(paths)?),
-    };
+    let files = read_files(flags)?;
     let mut cluster = super::connect_to(target).await?;
-    let mut proposed = None;
-    let mut notes = Vec::new();
-    if let Some(files) = files {
-        let placed = target.place(files, cluster.client.namespace())?;
-        cluster = look_where_files_say(cluster, &placed.applications);
-        proposed = Some(placed.applications);
-        notes = placed.notes;
+    let place = |files| target.place(files, cluster.client.namespace());
+    let placed = files.map(place).transpose()?;
+    if let Some(placed) = &placed {
+        cluster = look_where_files_say(cluster, placed, target, flags);
     }
 
     let feed = Feed::new(&cluster);
     feed.list_once().await;
-    let mut subjects = match proposed {
-        Some(applications) => subjects_in_files(applications),
+    let mut subjects = match &placed {
+        Some(placed) if flags.prune => {
+            let mut subjects = subjects_in_files(placed);
+            subjects.extend(subjects_to_prune(&feed, placed, target).await?);
+            subjects
+        }
+        Some(placed) => subjects_in_files(placed),
         None => subjects_in_cluster(&cluster),
     };
     subjects.retain(|subject| was_listed(&cluster, &feed, &subject.id));
 
-    let preview = Preview::new(&cluster, planning);
+    let Placed {
+        settings, notes, ..
+    } = placed.unwrap_or_default();
+    let preview = Preview::new(&cluster, planning, settings);
     let entries = stream::iter(subjects)
         .map(|subject| preview.entry(subject))
         .buffered(flags.concurrency.into())
         .collect()
         .await;
-    let report = Report::new(entries, notes);
+    let mut report = Report::new(entries, notes);
 
     // With nothing read, "no changes" would mislead.
     let some_list_worked = feed.parts().any(|part| feed.is_current(part));
     if some_list_worked || feed.check().is_ok() {
+        if feed.check().is_err() {
+            report.add_note("some namespaces could not be read, so this plan is not whole");
+        }
         let text = match flags.output {
-            Format::Json => format::json(&report.json()),
-            Format::Text => report.text(),
+            PlanFormat::Text => report.text(),
+            PlanFormat::Json => format::json(&report.json()),
+            PlanFormat::Markdown => report.markdown(),
         };
         output::print(&text)?;
     }
@@ -63,24 +73,74 @@ pub async fn run(target: &Target, flags: &Run, planning: Flags) -> Result<ExitCo
     Ok(exit_code(&report, flags))
 }
 
-/// Lists the files' namespaces only. Their stored twins count whatever labels those have.
-fn look_where_files_say(cluster: Cluster, applications: &BTreeMap<AppId, Object>) -> Cluster {
-    let namespaces = applications.keys().map(|id| Some(id.namespace.clone()));
+fn read_files(flags: &Run) -> Result<Option<Files>> {
+    if flags.filename.is_empty() {
+        return Ok(None);
+    }
+    let reading = Reading {
+        depth: depth(flags.recursive),
+        keeps_settings: true,
+        is_whole: flags.prune,
+    };
+    manifest::read(&flags.filename, reading).map(Some)
+}
+
+/// Lists the files' namespaces, where their stored twins count whatever labels those have.
+/// `--prune` also looks in the namespaces that the flags name, whose last file may be gone.
+fn look_where_files_say(
+    cluster: Cluster,
+    placed: &Placed,
+    target: &Target,
+    flags: &Run,
+) -> Cluster {
+    let left_out = placed.left_out.iter().filter(|_| flags.prune);
+    let in_files = placed.applications.keys().chain(left_out);
+    let mut parts: Vec<_> = in_files.map(|id| Some(id.namespace.clone())).collect();
     let mut scope = cluster.scope;
-    scope.parts = namespaces.collect();
-    scope.parts.dedup();
+    if flags.prune && target.all_namespaces {
+        parts = vec![None];
+    } else if flags.prune && (parts.is_empty() || !target.namespace.is_empty()) {
+        parts.append(&mut scope.parts);
+    }
+    parts.retain(|part| part.as_ref().is_none_or(|it| !scope.excluded.contains(it)));
+    parts.sort();
+    parts.dedup();
+    scope.parts = parts;
     scope.selector = None;
     Cluster::new(cluster.client, scope)
 }
 
-fn subjects_in_files(applications: BTreeMap<AppId, Object>) -> Vec<Subject> {
-    applications
-        .into_iter()
+fn subjects_in_files(placed: &Placed) -> Vec<Subject> {
+    let files = placed.applications.iter();
+    files
         .map(|(id, file)| Subject {
-            id,
-            file: Some(file),
+            id: id.clone(),
+            proposal: Proposal::Apply(file.clone()),
         })
         .collect()
+}
+
+/// The stored Applications that the flags select, and that no file has.
+async fn subjects_to_prune(
+    feed: &Feed<'_>,
+    placed: &Placed,
+    target: &Target,
+) -> Result<Vec<Subject>> {
+    let cluster = feed.cluster;
+    let filters = target.filters();
+    let mut subjects = Vec::new();
+    for part in feed.current_parts() {
+        let namespace = cluster.scope.namespace_of(part).map(String::from);
+        let query = filters.query(&namespace, Kind::Application);
+        for stored in cluster.client.list(&query).await? {
+            let id = AppId::new(stored.namespace(), stored.name());
+            if !placed.applications.contains_key(&id) && !placed.left_out.contains(&id) {
+                let proposal = Proposal::Delete;
+                subjects.push(Subject { id, proposal });
+            }
+        }
+    }
+    Ok(subjects)
 }
 
 fn subjects_in_cluster(cluster: &Cluster) -> Vec<Subject> {
@@ -91,7 +151,10 @@ fn subjects_in_cluster(cluster: &Cluster) -> Vec<Subject> {
     }
     families
         .into_keys()
-        .map(|id| Subject { id, file: None })
+        .map(|id| Subject {
+            id,
+            proposal: Proposal::Keep,
+        })
         .collect()
 }
 

@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::api::{Application, names};
 use crate::cluster::{Cluster, connect};
 use crate::error::{Error, Result};
+use crate::manifest::{self, Reading};
 use crate::preview::render::Secrets;
 use crate::telemetry::logging;
 use crate::{format, tls};
@@ -54,6 +55,7 @@ async fn dispatch(cli: &Cli) -> Result<ExitCode> {
         Some(Command::Completions { shell }) => print_completions(*shell)?,
         Some(Command::Render {
             filename,
+            recursive,
             output,
             show_secrets,
         }) => {
@@ -62,7 +64,12 @@ async fn dispatch(cli: &Cli) -> Result<ExitCode> {
             } else {
                 Secrets::Masked
             };
-            render::run(filename, &cli.target, &cli.planning(), *output, secrets)?;
+            let reading = Reading {
+                depth: args::depth(*recursive),
+                ..Reading::default()
+            };
+            let files = manifest::read(filename, reading)?;
+            render::run(files, &cli.target, &cli.planning(), *output, secrets)?;
         }
         Some(Command::Status {
             name,

@@ -1,28 +1,26 @@
 //! `render`: prints the children of the Applications in files, with no cluster.
 
-use std::path::PathBuf;
-
 use serde_json::json;
 
 use super::args::{ManifestFormat, Target};
 use super::output;
 use crate::error::{Error, Result};
+use crate::format;
+use crate::manifest::Files;
 use crate::plan::Flags;
 use crate::preview::render::{self, Secrets};
 use crate::telemetry::logging;
-use crate::{format, manifest};
 
 /// With no cluster there is no context to take a namespace from, so the children get none.
 const NO_NAMESPACE: &str = "";
 
 pub fn run(
-    paths: &[PathBuf],
+    files: Files,
     target: &Target,
     flags: &Flags,
     output_format: ManifestFormat,
     secrets: Secrets,
 ) -> Result<()> {
-    let files = manifest::read(paths)?;
     let placed = target.place(files, NO_NAMESPACE)?;
     for note in &placed.notes {
         logging::note(note);

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 
 use super::schema::{self, Severity};
-use super::sources::{self, SIZE_LIMIT};
+use super::settings;
+use super::sources::{self, Depth, SIZE_LIMIT};
 use super::yaml::{self, Node, Step};
 use crate::api::names;
 use crate::error::{Error, Result};
@@ -17,10 +18,22 @@ use crate::text;
 /// An API group within this many edits of ours is a typo, and any other is someone else's.
 const MAX_TYPOS_IN_GROUP: usize = 3;
 
+/// How the command reads its files.
+#[derive(Clone, Copy, Default)]
+pub struct Reading {
+    pub depth: Depth,
+    /// Secrets and ConfigMaps are kept, and not skipped like other kinds.
+    pub keeps_settings: bool,
+    /// What the files lack counts as removed. So a directory may be empty, and none may be skipped.
+    pub is_whole: bool,
+}
+
 /// What the files of all `-f` flags hold.
 #[derive(Default)]
 pub struct Files {
+    reading: Reading,
     pub(super) applications: Vec<Found>,
+    pub(super) settings: Vec<Object>,
     pub(super) notes: Vec<String>,
     /// How many objects of other kinds there were.
     skipped: usize,
@@ -33,8 +46,11 @@ pub(super) struct Found {
     pub object: Object,
 }
 
-pub fn read(paths: &[PathBuf]) -> Result<Files> {
-    let mut files = Files::default();
+pub fn read(paths: &[PathBuf], reading: Reading) -> Result<Files> {
+    let mut files = Files {
+        reading,
+        ..Files::default()
+    };
     for path in paths {
         files.add_path(path)?;
     }
@@ -43,7 +59,15 @@ pub fn read(paths: &[PathBuf]) -> Result<Files> {
         files
             .notes
             .push(format!("skipped {objects} of other kinds"));
-    } else if files.applications.is_empty() {
+    }
+    if files.applications.is_empty() && !files.settings.is_empty() {
+        files
+            .notes
+            .push("the files hold no Application to plan their Secrets and ConfigMaps for".into());
+    }
+    // An empty stream is more often a generator that failed than a wish to delete everything.
+    let may_be_empty = reading.is_whole && paths.iter().all(|path| path.is_dir());
+    if files.skipped + files.applications.len() + files.settings.len() == 0 && !may_be_empty {
         return Err(Error::Message(
             "the input holds no objects; give -f a file with an Application in it".into(),
         ));
@@ -54,19 +78,41 @@ pub fn read(paths: &[PathBuf]) -> Result<Files> {
 impl Files {
     fn add_path(&mut self, path: &Path) -> Result<()> {
         let count_before = self.applications.len();
-        for file in sources::expand(path)? {
+        let sources = sources::expand(path, self.reading.depth)?;
+        for file in sources.files {
             let bytes = sources::read(&file)?;
             let name = sources::name(&file);
             self.add_file(&name, &bytes).map_err(Error::Message)?;
         }
-        // Without this, a CI job that points at the wrong level would pass for ever.
-        if path.is_dir() && self.applications.len() == count_before {
+        let unread = sources.skipped.iter().find(|it| sources::may_enter(it));
+        if let Some(unread) = unread.filter(|_| self.reading.is_whole) {
             return Err(Error::Message(format!(
-                "{} holds no Application; subdirectories are not read, so give each its own -f",
-                path.display()
+                "--prune would take the Applications in {} for removed; add -R",
+                unread.display()
             )));
         }
+        let note = self.note_on_skipped(&sources.skipped);
+        // Without this, a CI job that points at the wrong level would pass for ever.
+        let is_empty = path.is_dir() && self.applications.len() == count_before;
+        if is_empty && !self.reading.is_whole {
+            let fix = note.unwrap_or_else(|| "give -f a directory that has one".into());
+            let path = path.display();
+            return Err(Error::Message(format!(
+                "{path} holds no Application; {fix}"
+            )));
+        }
+        self.notes.extend(note);
         Ok(())
+    }
+
+    fn note_on_skipped(&self, directories: &[PathBuf]) -> Option<String> {
+        let names: Vec<String> = directories.iter().map(|it| sources::name(it)).collect();
+        let names = text::shorten(&names.join(", "), 500);
+        let fix = match self.reading.depth {
+            Depth::OwnFiles => "add -R to read subdirectories",
+            Depth::Recursive => "a hidden or linked directory needs its own -f",
+        };
+        (!directories.is_empty()).then(|| format!("did not read {names}; {fix}"))
     }
 
     fn add_file(&mut self, file: &str, bytes: &[u8]) -> Result<(), String> {
@@ -98,6 +144,13 @@ impl Files {
         };
         if kind.ends_with("List") && object.get("items").is_some() {
             return self.add_list(object, location);
+        }
+
+        if self.reading.keeps_settings
+            && let Some(settings) = settings::read(object)
+        {
+            self.settings.push(settings);
+            return Ok(());
         }
 
         // Other projects have a kind named Application too, so the group decides.
@@ -250,6 +303,26 @@ spec:
                 "f:5: unknown field spec.replics; did you mean replicas?",
             ),
             (
+                APP.replace("  database:\n", "  database:\n    minReadySeconds: 5\n"),
+                "f:11: unknown field spec.database.minReadySeconds; it belongs at spec.minReadySeconds",
+            ),
+            (
+                APP.replace("  template", "  dbname: a\n  template"),
+                "f:5: unknown field spec.dbname; it belongs at spec.database.spec.dbname",
+            ),
+            (
+                APP.replace("  template", "  containers: []\n  template"),
+                "it belongs at spec.template.spec.containers",
+            ),
+            (
+                APP.replace("  template", "  image: a\n  template"),
+                "it belongs at spec.template.spec.containers[].image",
+            ),
+            (
+                APP.replace("  template", "  teleportation: fast\n  template"),
+                "f:5: unknown field spec.teleportation; docs/fields.md lists the fields",
+            ),
+            (
                 APP.replace("image:", "imgae:"),
                 "f:9: unknown field spec.template.spec.containers[0].imgae; did you mean image?",
             ),
@@ -324,6 +397,16 @@ spec:
         let note = &files.notes[0];
         let expected = "f:7: spec.template.spec.teleportation is not";
         assert!(note.starts_with(expected), "{note}");
+    }
+
+    #[test]
+    fn a_field_of_ours_among_the_pods_is_told_where_it_belongs() {
+        let text = APP.replace("containers", "minReadySeconds: 5\n      containers");
+        let note = &read(&text).unwrap().notes[0];
+        assert!(
+            note.contains("it belongs at spec.minReadySeconds"),
+            "{note}"
+        );
     }
 
     #[test]

@@ -3,8 +3,12 @@
 mod files;
 mod place;
 mod schema;
+mod settings;
 mod sources;
+mod suggest;
 mod yaml;
 
-pub use files::{Files, read};
+pub use files::{Files, Reading, read};
 pub use place::Placed;
+pub use settings::Settings;
+pub use sources::Depth;

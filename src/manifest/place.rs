@@ -1,16 +1,20 @@
 //! Gives each Application from a file its namespace, as kubectl would choose it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::Settings;
 use super::files::{Files, Found};
 use crate::error::{Error, Result};
 use crate::format::plural;
 use crate::objects::{AppId, Object, set};
 
 /// The Applications from files, each in its namespace.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Placed {
     pub applications: BTreeMap<AppId, Object>,
+    /// Those that are in the files, and that the flags do not select.
+    pub left_out: BTreeSet<AppId>,
+    pub settings: Settings,
     /// Remarks on the input that are no errors.
     pub notes: Vec<String>,
 }
@@ -35,8 +39,17 @@ impl Files {
             origins.insert(id.clone(), origin);
             applications.insert(id, object);
         }
+        let mut settings = Settings::default();
+        for object in self.settings {
+            // One that is for another namespace is of no use to any of these Applications.
+            if let Ok(namespace) = choose_namespace(object.namespace(), named, default) {
+                settings.insert(namespace, object.clone());
+            }
+        }
         Ok(Placed {
             applications,
+            left_out: BTreeSet::new(),
+            settings,
             notes: self.notes,
         })
     }
@@ -45,13 +58,14 @@ impl Files {
 impl Placed {
     /// Keeps the selected Applications, and notes how many others there were.
     pub fn select(&mut self, is_selected: impl Fn(&Object) -> bool) {
-        let count_before = self.applications.len();
-        self.applications.retain(|_, object| is_selected(object));
-        let left_out = count_before - self.applications.len();
-        if left_out > 0 {
+        let others = self
+            .applications
+            .extract_if(.., |_, object| !is_selected(object));
+        self.left_out = others.map(|(id, _)| id).collect();
+        if !self.left_out.is_empty() {
             self.notes.push(format!(
                 "--selector or --exclude-namespace left out {}",
-                plural(left_out, "Application")
+                plural(self.left_out.len(), "Application")
             ));
         }
     }

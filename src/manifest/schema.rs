@@ -10,14 +10,10 @@ use k8s_openapi::api::core::v1::{
 use kube::{CustomResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
+use super::suggest;
 use super::yaml::Step;
 use crate::api::Application;
 use crate::objects::{entries, items};
-
-/// An unknown field within this many edits of a known one is taken for a typo.
-const MAX_TYPOS_IN_FIELD: usize = 2;
-/// How much of an unknown field's name is compared, which bounds the work for a huge one.
-const MAX_COMPARED_CHARS: usize = 100;
 
 static SCHEMA: LazyLock<Value> = LazyLock::new(full_schema);
 
@@ -129,17 +125,6 @@ impl<'a> Type<'a> {
         };
         Some(expected.into())
     }
-
-    /// The number of edits from `key` to the field that is most like it, and that field.
-    fn nearest_field(&self, key: &str) -> (usize, &'a str) {
-        let key: String = key.chars().take(MAX_COMPARED_CHARS).collect();
-        let key = key.to_lowercase();
-        let edits_to = |field: &str| strsim::damerau_levenshtein(&key, &field.to_lowercase());
-        entries(&self.schema["properties"])
-            .map(|(field, _)| (edits_to(field), field.as_str()))
-            .min()
-            .unwrap_or_default()
-    }
 }
 
 /// Walks a value beside its schema.
@@ -195,17 +180,25 @@ impl Checker {
 
     fn report_unknown_field(&mut self, key: &str, parent: &Type) {
         let path = self.shown_path();
-        let (edits, nearest) = parent.nearest_field(key);
-        let may_be_new = parent.defined_by == DefinedBy::Kubernetes && edits > MAX_TYPOS_IN_FIELD;
-        if may_be_new {
-            let message = format!(
-                "{path} is not a field that this build knows (the nearest is {nearest}); \
-                 it is passed on for the server to judge"
-            );
-            self.report(Severity::Note, message);
-        } else {
-            let message = format!("unknown field {path}; did you mean {nearest}?");
-            self.report(Severity::Error, message);
+        if let Some(field) = suggest::near_miss(key, parent.schema) {
+            let message = format!("unknown field {path}; did you mean {field}?");
+            return self.report(Severity::Error, message);
+        }
+        let place = suggest::proper_place(key, &self.path, &SCHEMA);
+        let place = place.map(|place| format!("it belongs at {place}"));
+        match parent.defined_by {
+            DefinedBy::Crd => {
+                let fix = place.unwrap_or_else(|| "docs/fields.md lists the fields".into());
+                self.report(Severity::Error, format!("unknown field {path}; {fix}"));
+            }
+            DefinedBy::Kubernetes => {
+                let hint = place.map(|place| format!(" ({place})")).unwrap_or_default();
+                let message = format!(
+                    "{path} is not a field that this build knows{hint}; \
+                     it is passed on for the server to judge"
+                );
+                self.report(Severity::Note, message);
+            }
         }
     }
 

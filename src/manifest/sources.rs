@@ -10,27 +10,64 @@ pub const SIZE_LIMIT: usize = 8 << 20;
 const STANDARD_INPUT: &str = "-";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
-/// The files that a path stands for. As in kubectl, a directory means its own manifests and not
-/// those of its subdirectories.
-pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
-    if !path.is_dir() {
-        return Ok(vec![path.into()]);
-    }
-    manifests_in(path).map_err(|cause| unreadable(path, &cause))
+/// Whether a directory also stands for the manifests in its subdirectories.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Depth {
+    #[default]
+    OwnFiles,
+    Recursive,
 }
 
-fn manifests_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut manifests = Vec::new();
-    for entry in fs::read_dir(directory)? {
-        let path = entry?.path();
-        let extension = path.extension().unwrap_or_default();
-        let is_manifest = EXTENSIONS.iter().any(|known| extension == *known);
-        if is_manifest && !path.is_dir() {
-            manifests.push(path);
-        }
+/// What a path stands for.
+#[derive(Default)]
+pub struct Sources {
+    pub files: Vec<PathBuf>,
+    /// The subdirectories that are not read.
+    pub skipped: Vec<PathBuf>,
+}
+
+pub fn expand(path: &Path, depth: Depth) -> Result<Sources> {
+    let mut sources = Sources::default();
+    if path.is_dir() {
+        sources.add_directory(path, depth)?;
+    } else {
+        sources.files.push(path.into());
     }
-    manifests.sort();
-    Ok(manifests)
+    Ok(sources)
+}
+
+impl Sources {
+    fn add_directory(&mut self, directory: &Path, depth: Depth) -> Result<()> {
+        let entries = sorted_entries(directory).map_err(|cause| unreadable(directory, &cause))?;
+        for path in entries {
+            if !path.is_dir() {
+                self.files.extend(is_manifest(&path).then_some(path));
+            } else if depth == Depth::Recursive && may_enter(&path) {
+                self.add_directory(&path, depth)?;
+            } else if !path.ends_with(".git") {
+                self.skipped.push(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn sorted_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(directory)?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<io::Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_manifest(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    EXTENSIONS.iter().any(|known| extension == *known)
+}
+
+/// A link can lead in a circle, and a hidden directory holds other tools' YAML.
+pub fn may_enter(directory: &Path) -> bool {
+    let name = directory.file_name().unwrap_or_default();
+    !directory.is_symlink() && !name.as_encoded_bytes().starts_with(b".")
 }
 
 /// What messages call a file.

@@ -2,38 +2,70 @@
 
 use serde_json::Value;
 
-use super::{diff, tidy::tidy};
+use super::{data, diff, tidy::tidy};
 use crate::api::names;
 use crate::objects::cloudnativepg::is_hibernated;
-use crate::objects::{Kind, Object, Ref, remove};
-use crate::plan::{Action, Verb};
+use crate::objects::{AppId, Kind, Object, Ref, remove};
+use crate::plan::{Action, Verb, View};
 
 pub struct Change {
     pub verb: Verb,
     pub target: Ref,
     pub reason: String,
-    pub warning: Option<&'static str>,
+    pub warning: Option<String>,
     pub diff: String,
 }
 
 impl Change {
     /// `after` is the action's object, or what the server's dry run made of it.
-    pub fn new(app: &str, action: &Action, after: Option<&Object>) -> Self {
+    pub fn new(view: &View, action: &Action, after: Option<&Object>) -> Self {
         let before = action.before.as_ref();
-        let warning = match (action.verb, before, after) {
+        let of_the_action = match (action.verb, before, after) {
             (Verb::Create, _, Some(after)) => creation_warning(after),
             (Verb::Delete, Some(before), _) => deletion_warning(before),
             (Verb::Update, Some(before), Some(after)) => update_warning(before, after),
             _ => None,
         };
+        let warnings = [
+            of_the_action.map(String::from),
+            after
+                .and_then(|after| image_warning(before, after))
+                .map(String::from),
+            data::warning(view, action),
+        ];
+        let warnings: Vec<String> = warnings.into_iter().flatten().collect();
         Self {
             verb: action.verb,
             target: action.target.clone(),
             reason: action.reason.clone(),
-            warning,
-            diff: diff::unified(app, action, after),
+            warning: (!warnings.is_empty()).then(|| warnings.join("; ")),
+            diff: diff::unified(&view.id.name, action, after),
         }
     }
+
+    /// The deletion of a stored Application, which is for the user's own tool to make.
+    pub fn pruning(id: &AppId) -> Self {
+        Self {
+            verb: Verb::Delete,
+            target: id.to_ref(),
+            reason: "it is not in the files".into(),
+            warning: None,
+            diff: String::new(),
+        }
+    }
+}
+
+fn image_warning(before: Option<&Object>, after: &Object) -> Option<&'static str> {
+    let pointer = match after.kind {
+        Kind::StatefulSet => "/spec/template/spec/containers/0/image",
+        Kind::Cluster => "/spec/imageName",
+        _ => return None,
+    };
+    let image = after.text(pointer);
+    let is_new = before.is_none_or(|before| before.text(pointer) != image);
+    let name_and_tag = image.rsplit('/').next().unwrap_or_default();
+    (is_new && name_and_tag.contains("alpine"))
+        .then_some("the database does not work on an Alpine image, so give a Debian-based one")
 }
 
 fn creation_warning(object: &Object) -> Option<&'static str> {

@@ -2,17 +2,19 @@
 //! own dry run.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use serde_json::Value;
+use k8s_openapi::jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::change::Change;
 use super::report::{Entry, Set};
 use super::tidy::tidy;
-use super::unfetched_content;
+use super::{data, unfetched_content};
 use crate::api::{Reason, names};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
+use crate::manifest::Settings;
 use crate::objects::{AppId, Kind, Object, Ref, remove};
 use crate::plan::{
     Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, Verb, View, plan,
@@ -22,8 +24,15 @@ use crate::reconciler::{executor::lost_race, inputs, reader};
 /// An Application to plan.
 pub struct Subject {
     pub id: AppId,
-    /// What a file proposes for it. Without one, it is planned as it is stored.
-    pub file: Option<Object>,
+    pub proposal: Proposal,
+}
+
+/// What is to become of the Application itself.
+pub enum Proposal {
+    Keep,
+    /// It gets the spec of this file.
+    Apply(Object),
+    Delete,
 }
 
 /// What a plan knows of the external secret that the pods have.
@@ -53,16 +62,18 @@ struct Refusal {
 pub struct Preview<'a> {
     cluster: &'a Cluster,
     flags: Flags,
+    settings: Settings,
     /// What the plans so far create, by namespace, since a second Application may want the same
     /// name.
     created: RefCell<HashMap<(String, Ref), Object>>,
 }
 
 impl<'a> Preview<'a> {
-    pub fn new(cluster: &'a Cluster, flags: Flags) -> Self {
+    pub fn new(cluster: &'a Cluster, flags: Flags, settings: Settings) -> Self {
         Self {
             cluster,
             flags,
+            settings,
             created: RefCell::default(),
         }
     }
@@ -70,7 +81,7 @@ impl<'a> Preview<'a> {
     /// The plan for one Application. An error on the way becomes one of its problems.
     pub async fn entry(&self, subject: Subject) -> Entry {
         let mut entry = Entry::new(subject.id, Set::Common);
-        if let Err(error) = self.fill(&mut entry, subject.file).await {
+        if let Err(error) = self.fill(&mut entry, subject.proposal).await {
             entry.problems.push(Problem::sync(
                 Reason::ApplyFailed,
                 format!("it could not be planned: {error}"),
@@ -79,10 +90,14 @@ impl<'a> Preview<'a> {
         entry
     }
 
-    async fn fill(&self, entry: &mut Entry, file: Option<Object>) -> Result<()> {
+    async fn fill(&self, entry: &mut Entry, proposal: Proposal) -> Result<()> {
         let mut view = self.cluster.view(&entry.id).await?;
-        entry.set = set_of(view.application.as_ref(), file.as_ref());
-        if let Some(file) = file {
+        entry.set = set_of(view.application.as_ref(), &proposal);
+        let is_pruned = matches!(proposal, Proposal::Delete);
+        if is_pruned {
+            view.application = view.application.take().and_then(once_deleted);
+        }
+        if let Proposal::Apply(file) = proposal {
             match self.apply_file(&view, file, entry).await {
                 Ok(application) => view.application = Some(application),
                 Err(error) if error.is_refusal() => {
@@ -95,14 +110,30 @@ impl<'a> Preview<'a> {
             }
         }
         let mut inputs = inputs(self.flags.clone(), None);
+        self.assume_settings(&mut view, &inputs, entry).await?;
         let content = self.assume_fetch(&mut view, &mut inputs, entry).await?;
         let (plan, checked) = self.plan_until_accepted(&mut view, &mut inputs).await?;
 
-        entry.changes = changes(&entry.id, &plan.actions, &checked, content, |_| true);
+        entry.changes = changes(&view, &plan.actions, &checked, content, |_| true);
+        if is_pruned {
+            // Its deletion says all that the removal of its finalizer would.
+            entry
+                .changes
+                .retain(|it| it.target.kind != Kind::Application);
+            entry.changes.insert(0, Change::pruning(&entry.id));
+        }
         entry.unchecked.extend(checked.unchecked);
         entry
             .notes
-            .extend(note_on_a_retained_cluster(&view, &plan.actions));
+            .extend(data::note_on_a_retained_cluster(&view, &plan.actions));
+        if is_pruned {
+            entry
+                .notes
+                .extend(data::note_on_kept_claims(&view, &plan.actions));
+        }
+        entry
+            .notes
+            .extend(data::note_on_what_waits(&view, &inputs, &plan));
         let mut problems = plan.problems;
 
         if let Some(awaited) = plan.awaits {
@@ -110,7 +141,7 @@ impl<'a> Preview<'a> {
             let (later, checked) = self.plan_until_accepted(&mut view, &mut inputs).await?;
             let is_new = |action: &Action| !plan.actions.iter().any(|now| is_same(now, action));
             entry.awaited = awaited;
-            entry.later = changes(&entry.id, &later.actions, &checked, content, is_new);
+            entry.later = changes(&view, &later.actions, &checked, content, is_new);
             // What the server will refuse later is better known before the Job runs.
             for problem in later.problems {
                 if problem.reason.is_failure() && !problems.contains(&problem) {
@@ -152,6 +183,34 @@ impl<'a> Preview<'a> {
             application.json["metadata"]["uid"] = uid.into();
         }
         Ok(application)
+    }
+
+    /// Puts the files' Secrets and ConfigMaps that the plan reads into the view, as if applied.
+    async fn assume_settings(
+        &self,
+        view: &mut View,
+        inputs: &Inputs,
+        entry: &mut Entry,
+    ) -> Result<()> {
+        let mut considered = BTreeSet::new();
+        loop {
+            let plan = reader::plan_without_guesses(self.cluster, view, inputs).await?;
+            let mut is_changed = false;
+            for target in plan.reads {
+                if considered.insert(target.clone())
+                    && let Some(applied) =
+                        self.settings
+                            .applied(&view.id.namespace, &target, view.get(&target))
+                {
+                    view.put(target, Some(applied.object));
+                    entry.notes.extend(applied.notes);
+                    is_changed = true;
+                }
+            }
+            if !is_changed {
+                return Ok(());
+            }
+        }
     }
 
     /// Answers a due fetch with the content that is stored, or else with a stand-in.
@@ -290,7 +349,7 @@ impl<'a> Preview<'a> {
 
 /// The `chosen` actions, as they are shown.
 fn changes(
-    id: &AppId,
+    view: &View,
     actions: &[Action],
     checked: &Checked,
     content: SecretContent,
@@ -302,46 +361,37 @@ fn changes(
         // A roll that only our guess causes may never happen. The note on the fetch covers it.
         let is_guessed = content == SecretContent::Guessed && only_rolls_the_app(action, after);
         if chosen(action) && !is_guessed {
-            changes.push(Change::new(&id.name, action, after));
+            changes.push(Change::new(view, action, after));
         }
     }
     changes
-}
-
-/// Unlike the built-in database, a Cluster does not stop with its Application.
-fn note_on_a_retained_cluster(view: &View, actions: &[Action]) -> Option<String> {
-    let cluster = names::cluster(&view.id.name);
-    let does = |verb: Verb| {
-        actions
-            .iter()
-            .any(|it| it.verb == verb && it.target == cluster)
-    };
-    let fix = "delete it yourself once you no longer need its data";
-    match view.application.as_ref().filter(|it| !it.is_deleting()) {
-        Some(application) => {
-            let is_retained = application.text("/spec/database/spec/deletionPolicy") != "Delete";
-            (is_retained && does(Verb::Create))
-                .then(|| format!("deleting the Application will leave {cluster} running"))
-        }
-        None => {
-            let stays =
-                view.get(&cluster).is_some_and(|it| !it.is_deleting()) && !does(Verb::Delete);
-            stays.then(|| format!("{cluster} stays as it is, and may still be running; {fix}"))
-        }
-    }
 }
 
 fn is_same(a: &Action, b: &Action) -> bool {
     a.target == b.target && a.verb == b.verb && a.after == b.after
 }
 
-fn set_of(stored: Option<&Object>, file: Option<&Object>) -> Set {
-    match stored {
-        Some(stored) if stored.is_deleting() => Set::Deleted,
-        Some(stored) if !stored.was_ever_observed() => Set::Added,
-        Some(_) => Set::Common,
-        None if file.is_some() => Set::Added,
-        None => Set::Deleted,
+/// What a delete leaves of an Application. Only our own finalizer matters to the plan.
+fn once_deleted(mut application: Object) -> Option<Object> {
+    if !application.finalizers().contains(&names::FINALIZER) {
+        return None;
+    }
+    if !application.is_deleting() {
+        let metadata = &mut application.json["metadata"];
+        metadata["finalizers"] = json!([names::FINALIZER]);
+        // So long ago that the plan waits for nothing.
+        metadata["deletionTimestamp"] = Timestamp::UNIX_EPOCH.to_string().into();
+    }
+    Some(application)
+}
+
+fn set_of(stored: Option<&Object>, proposal: &Proposal) -> Set {
+    match (stored, proposal) {
+        (_, Proposal::Delete) | (None, Proposal::Keep) => Set::Deleted,
+        (None, Proposal::Apply(_)) => Set::Added,
+        (Some(stored), _) if stored.is_deleting() => Set::Deleted,
+        (Some(stored), _) if !stored.was_ever_observed() => Set::Added,
+        (Some(_), _) => Set::Common,
     }
 }
 

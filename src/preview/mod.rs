@@ -1,8 +1,10 @@
 //! Showing what a run would do: the dry run, `render`, the diff and the report.
 
 mod change;
+mod data;
 mod diff;
 pub mod dry_run;
+mod markdown;
 mod masking;
 pub mod render;
 pub mod report;

@@ -67,7 +67,7 @@ impl Entry {
         self.all_changes().next().is_none() && self.problems.is_empty()
     }
 
-    fn all_changes(&self) -> impl Iterator<Item = &Change> {
+    pub(super) fn all_changes(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().chain(&self.later)
     }
 }
@@ -75,7 +75,7 @@ impl Entry {
 pub struct Report {
     entries: Vec<Entry>,
     /// The notes that are about no single Application.
-    notes: Vec<String>,
+    pub(super) notes: Vec<String>,
 }
 
 impl Report {
@@ -86,6 +86,17 @@ impl Report {
         });
         notes.extend(notes_on_unchecked_writes(&entries));
         Self { entries, notes }
+    }
+
+    /// It comes first, where no limit on length cuts it.
+    pub fn add_note(&mut self, note: &str) {
+        self.notes.insert(0, note.into());
+    }
+
+    /// The entries that have something to say.
+    pub(super) fn news(&self) -> impl Iterator<Item = &Entry> {
+        let entries = self.entries.iter();
+        entries.filter(|entry| !entry.is_settled() || !entry.notes.is_empty())
     }
 
     pub fn has_changes(&self) -> bool {
@@ -142,19 +153,14 @@ impl Report {
     }
 
     pub fn text(&self) -> String {
-        let mut text = String::new();
-        for entry in &self.entries {
-            if !entry.is_settled() || !entry.notes.is_empty() {
-                text += &entry_text(entry);
-            }
-        }
+        let mut text: String = self.news().map(entry_text).collect();
         for note in &self.notes {
             text += &wrap("", &format!("note: {note}"));
         }
         text + &format!("{BOLD}{}.{BOLD:#}\n", self.summary())
     }
 
-    fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         let mut totals = if self.has_changes() {
             format!(
                 "Plan: {} to create, {} to update, {} to delete",
@@ -243,8 +249,9 @@ fn change_text(change: &Change) -> String {
     let target = printable(&change.target.to_string());
     let action = format!("{sign} {} {target}", change.verb);
     let mut text = format!("  {style}{action}{style:#}: {}\n", change.reason);
-    if let Some(warning) = change.warning {
-        text += &format!("    {YELLOW}warning: {warning}{YELLOW:#}\n");
+    if let Some(warning) = &change.warning {
+        let lines = wrap("    ", &format!("warning: {warning}"));
+        text += &format!("{YELLOW}{}{YELLOW:#}\n", lines.trim_end());
     }
     // All of a deleted object goes, and a page of it would bury the warning.
     if change.verb != Verb::Delete {

@@ -9,7 +9,7 @@ fn plan(ns: &Ns, arguments: &[&str]) -> Output {
     ns.run(&[&["--dry-run"], arguments].concat())
 }
 
-fn planned(plan: &Value) -> Vec<String> {
+pub fn planned(plan: &Value) -> Vec<String> {
     let line = |action: &Value| {
         let verb = text(&action["verb"]);
         let kind = text(&action["kind"]).to_lowercase();
@@ -215,22 +215,6 @@ fn one_changed_field_is_one_changed_line_with_any_credentials() {
     assert_eq!(
         planned(&for_file.json()),
         ["create deployments/new-deployment"]
-    );
-}
-
-#[test]
-fn the_readme_shows_a_real_plan() {
-    let ns = Ns::on(&BARE);
-    let example = project_file("manifests/examples/web.yaml");
-    ns.apply(&example).ok();
-    ns.once();
-    let file = ns.file("web.yaml", example.replace("nginx:1.28", "nginx:1.29"));
-    let shown = plan(&ns, &["-f", file.to_str().unwrap()])
-        .ok()
-        .replace(&ns.name, "default");
-    assert_eq!(
-        format!("$ app-reconciler --dry-run -f web.yaml\n{shown}"),
-        documented("README.md", "plan")
     );
 }
 

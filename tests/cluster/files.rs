@@ -193,8 +193,14 @@ fn the_examples_apply_and_render_what_a_run_creates() {
     let examples = format!("{ROOT}/manifests/examples");
     ns.kubectl(&["apply", "--dry-run=server", "-f", &examples])
         .ok();
-    ns.apply(&documented("docs/resource.md", "example")).ok();
-    ns.delete("applications/shop");
+    let exposed = serde_saphyr::from_str(&documented("docs/exposing.md", "example")).unwrap();
+    let exposed = application("exposed", exposed).to_string();
+    let whole = documented("README.md", "application");
+    for manifest in [exposed, whole] {
+        let manifest = ns.file("manifest.yaml", manifest);
+        ns.run(&["--dry-run", "-f", manifest.to_str().unwrap()])
+            .ok();
+    }
     let shop = format!("{examples}/shop.yaml");
     ns.kubectl(&["apply", "-f", &shop]).ok();
     ns.once();

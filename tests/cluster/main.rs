@@ -31,6 +31,7 @@ mod operations;
 mod outages;
 mod password;
 mod postgres;
+mod pull_requests;
 mod requests;
 mod restore;
 mod secret_variables;

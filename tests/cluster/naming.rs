@@ -88,7 +88,7 @@ fn the_uninstall_recipe_leaves_argo_cds_applications_alone() {
         "application.example.delivion.de/web",
     );
 
-    let recipe = documented("docs/operations.md", "orphan");
+    let recipe = documented("docs/installing.md", "orphan");
     let mut arguments: Vec<&str> = recipe.split_whitespace().skip(1).collect();
     // No garbage collector runs here to finish the deletion.
     arguments.push("--wait=false");

@@ -33,7 +33,7 @@ pub fn plan(stateful_set: &Object) -> DatabasePlan {
 pub fn notice(stateful_set: &Object) -> Problem {
     let message = format!(
         "{} has no volume, so a restart would erase it and it is left alone; \
-         dump it, delete it and restore (docs/migration.md)",
+         dump it, delete it and restore (docs/from-the-go-controller.md)",
         stateful_set.to_ref()
     );
     Problem::database(Reason::LegacyDatabase, message)

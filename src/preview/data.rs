@@ -1,0 +1,104 @@
+//! What a plan says about the database's data, where no single diff would show it.
+
+use crate::api::{ApplicationStatus, Reason, names};
+use crate::objects::{Kind, Object, Ref};
+use crate::plan::{Action, Inputs, Plan, Verb, View, plan};
+
+/// For an action that decides which data the app finds.
+pub fn warning(view: &View, action: &Action) -> Option<String> {
+    let application = view.application.as_ref()?;
+    let app = application.name();
+    let status = ApplicationStatus::of(application);
+    let was_made_before = status.children.get(&action.target.to_string());
+    let was_made_before = was_made_before.is_some_and(|record| !record.is_placeholder());
+    let is_connection = action.target == names::connection(app);
+    let is_server = [names::stateful_set(app), names::cluster(app)].contains(&action.target);
+    let will_restore = !application.at("/spec/database/spec/restore").is_null();
+
+    match (action.verb, holder(view)) {
+        (Verb::Create, Some(holder)) if is_connection && !was_made_before => Some(format!(
+            "this uses the data that was kept in {holder}, where the app finds its rows if the \
+             database has the same name"
+        )),
+        (Verb::Create, None) if is_server && was_made_before && !will_restore => {
+            Some("the earlier data is gone, so the app gets an empty database".into())
+        }
+        (Verb::Update, _) if is_connection && leads_to_another_database(action) => {
+            let content = if will_restore {
+                "which is restored from a backup"
+            } else {
+                "which is empty unless it was used before"
+            };
+            Some(format!(
+                "the app gets another database, {content}; the present one is kept"
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// A new password that waits holds the other settings back, and with them their warning. So this
+/// looks at the plan for when no pod serves any more.
+pub fn note_on_what_waits(view: &View, inputs: &Inputs, now: &Plan) -> Option<String> {
+    now.problems
+        .iter()
+        .find(|it| it.reason == Reason::PasswordWaiting)?;
+    let mut later = view.clone();
+    later
+        .objects
+        .retain(|target, _| target.kind != Kind::Deployment);
+    let connection = names::connection(&view.id.name);
+    let actions = plan(&later, inputs).actions;
+    let update = actions.iter().find(|action| action.target == connection)?;
+    Some(format!("with the new password, {}", warning(view, update)?))
+}
+
+/// The primary's claim or the Cluster, if it is there.
+fn holder(view: &View) -> Option<Ref> {
+    let app = &view.id.name;
+    let holders = [names::claim(app, 0), names::cluster(app)];
+    let is_there = |holder: &Ref| view.get(holder).is_some_and(|it| is_kept(view, it));
+    holders.into_iter().find(is_there)
+}
+
+fn is_kept(view: &View, object: &Object) -> bool {
+    object.family() == Some(&view.id.name) && !object.is_deleting()
+}
+
+fn leads_to_another_database(action: &Action) -> bool {
+    let name = |secret: &Option<Object>| secret.as_ref()?.data().0.remove("PGDATABASE");
+    let before = name(&action.before);
+    before.is_some() && before != name(&action.after)
+}
+
+fn does(actions: &[Action], verb: Verb, target: &Ref) -> bool {
+    let mut actions = actions.iter();
+    actions.any(|action| action.verb == verb && action.target == *target)
+}
+
+/// For an Application that is deleted.
+pub fn note_on_kept_claims(view: &View, actions: &[Action]) -> Option<String> {
+    let objects = view.objects.values().flatten();
+    let claims = objects.filter(|it| it.kind == Kind::PersistentVolumeClaim && is_kept(view, it));
+    let kept = claims.filter(|claim| !does(actions, Verb::Delete, &claim.to_ref()));
+    let names: Vec<&str> = kept.map(Object::name).collect();
+    (!names.is_empty()).then(|| format!("the data in these claims stays: {}", names.join(", ")))
+}
+
+/// Unlike the built-in database, a Cluster does not stop with its Application.
+pub fn note_on_a_retained_cluster(view: &View, actions: &[Action]) -> Option<String> {
+    let cluster = names::cluster(&view.id.name);
+    match view.application.as_ref().filter(|it| !it.is_deleting()) {
+        Some(application) => {
+            let is_retained = application.text("/spec/database/spec/deletionPolicy") != "Delete";
+            (is_retained && does(actions, Verb::Create, &cluster))
+                .then(|| format!("deleting the Application will leave {cluster} running"))
+        }
+        None => {
+            let is_there = view.get(&cluster).is_some_and(|it| !it.is_deleting());
+            let fix = "delete it yourself once you no longer need its data";
+            (is_there && !does(actions, Verb::Delete, &cluster))
+                .then(|| format!("{cluster} stays as it is, and may still be running; {fix}"))
+        }
+    }
+}
