@@ -1,4 +1,4 @@
-# docs/operations.md says why each rule is needed.
+# docs/installing.md says why each rule is needed.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -8,6 +8,7 @@ mod backups;
 mod behaviour;
 mod busy_cluster;
 mod causes;
+mod chart;
 mod cloudnativepg;
 mod command;
 mod credentials;

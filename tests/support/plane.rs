@@ -166,7 +166,7 @@ impl Plane {
     }
 
     /// Installs a CRD that takes any content, unless another test has.
-    fn serve(&self, group: &str, kind: &str) {
+    pub fn serve(&self, group: &str, kind: &str) {
         let plural = format!("{}s", kind.to_lowercase());
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let crd = json!({
