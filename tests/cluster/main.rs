@@ -24,6 +24,7 @@ mod gitops;
 mod hosts;
 mod kubeconfigs;
 mod limits;
+mod manual;
 mod metadata;
 mod migrations;
 mod naming;

@@ -299,9 +299,9 @@ fn the_data_outlives_the_application(major: u32) {
     let node = Node::new(&ns, "shop", major);
     let pods = [node.start(0), node.start(1)];
     insert(&node, 5);
-    node.recipe("docs/database.md", "backup");
+    node.recipe("docs/restoring.md", "backup");
     node.sql(0, "DROP TABLE rows");
-    node.recipe("docs/database.md", "restore");
+    node.recipe("docs/restoring.md", "restore");
     node.recipe("docs/database.md", "connect");
     pods.into_iter().for_each(Pod::stop);
 
@@ -451,7 +451,7 @@ fn a_standby_keeps_its_data_from_an_empty_primary(major: u32) {
     standby.probe("/readinessProbe").exits(1);
     standby.probe("/livenessProbe").ok();
 
-    node.recipe("docs/database.md", "rescue");
+    node.recipe("docs/restoring.md", "rescue");
     assert_eq!(node.sql(0, ROWS), "7");
     standby.stop();
     fs::remove_dir_all(node.volume(1)).unwrap();

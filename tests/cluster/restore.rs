@@ -47,12 +47,12 @@ fn a_namespace_that_is_restored_in_the_documented_order_keeps_its_passwords() {
     let mut with_old_owner = ns.get("secrets/shop-internal");
     ns.wait_for(&claim(0));
     let annotations = ns.get(&claim(0))["metadata"]["annotations"].take();
-    run_recipe(&ns, backup.path(), "docs/database.md", "save-namespace");
+    run_recipe(&ns, backup.path(), "docs/restoring.md", "save-namespace");
 
     lose_the_namespace(&ns);
     let restored_claim = ns.uid(&ns.claim("shop", 0, "growing"));
     ns.patch(&claim(0), json!({"metadata": {"annotations": annotations}}));
-    run_recipe(&ns, backup.path(), "docs/database.md", "restore-namespace");
+    run_recipe(&ns, backup.path(), "docs/restoring.md", "restore-namespace");
     for app in apps {
         ns.synced(app);
     }

@@ -295,14 +295,14 @@ fn the_documented_dump_and_restore_ends_with_the_same_rows_and_password() {
     });
     node.allow_exec(0, &env);
 
-    node.recipe("docs/migration.md", "adopt");
-    node.recipe("docs/migration.md", "dump");
-    node.recipe("docs/migration.md", "replace");
+    node.recipe("docs/from-the-go-controller.md", "adopt");
+    node.recipe("docs/from-the-go-controller.md", "dump");
+    node.recipe("docs/from-the-go-controller.md", "replace");
     old.signal(Signal::INT);
     old.exit_code();
     let node = node.with_major(18);
     let _primary = node.start(0);
-    node.recipe("docs/migration.md", "restore");
+    node.recipe("docs/from-the-go-controller.md", "restore");
     ns.once();
     assert_eq!(node.sql(0, "SELECT sum(n) FROM rows"), "903");
     assert_eq!(ns.password("shop"), "password");

@@ -1,4 +1,4 @@
-//! The recipes of `docs/backups.md`, as they are written there.
+//! The recipes of `docs/backups.md` and `docs/restoring.md`, as they are written there.
 
 use super::*;
 
@@ -6,7 +6,11 @@ on_both_versions!(a_bad_migration_is_undone_with_one_edit);
 
 /// A part of a spec from the docs.
 fn recipe(name: &str) -> Value {
-    serde_saphyr::from_str(&documented("docs/backups.md", name)).unwrap()
+    let page = match name {
+        "claim" | "remote" => "docs/backups.md",
+        _ => "docs/restoring.md",
+    };
+    serde_saphyr::from_str(&documented(page, name)).unwrap()
 }
 
 fn succeed_migration(node: &Node, image: &str) {
