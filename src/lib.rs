@@ -12,6 +12,7 @@ mod objects;
 mod plan;
 mod preview;
 mod reconciler;
+mod scan;
 mod slots;
 mod telemetry;
 mod text;

@@ -13,7 +13,6 @@ mod page;
 mod parse;
 mod pool;
 mod requests;
-mod scan;
 mod scope;
 mod selector;
 pub mod snapshot;

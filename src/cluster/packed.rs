@@ -8,8 +8,8 @@ use std::sync::{Arc, Weak};
 
 use lz4_flex::block::{compress_with_dict, decompress_with_dict};
 
-use super::scan;
 use crate::objects::{Kind, Object, Ref, entries, items};
+use crate::scan;
 
 /// LZ4 cannot refer further back than this, so a longer text would gain nothing from its model.
 const LONGEST_KEPT: usize = 64 << 10;

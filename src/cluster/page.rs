@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use kube::client::Body;
 use serde::Deserialize;
 
-use super::scan::Scanner;
+use crate::scan::Scanner;
 
 /// The items are inside the reply's map, and inside its only list.
 const ITEM_DEPTH: usize = 2;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::scan;
 use crate::objects::{Kind, Object};
+use crate::scan;
 
 /// About 20,000 maps. A stored spec can have seven times as many, and a sync holds several copies.
 const HEAVIEST_SPEC: usize = 15 << 20;

@@ -43,6 +43,13 @@ impl<'a> Query<'a> {
         }
     }
 
+    /// The objects with the labels of one Application's children.
+    pub fn children(kind: Kind, namespace: &'a str, app: &str) -> Self {
+        let managed_by_us = format!("{}={}", names::MANAGED_BY, names::PROGRAM);
+        let labels = format!("{managed_by_us},{}={app}", names::INSTANCE);
+        Self::new(kind, namespace, labels)
+    }
+
     /// The namespace's warning events.
     pub fn warnings(namespace: &'a str) -> Self {
         Self {

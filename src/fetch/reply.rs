@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::api::names;
 use crate::objects::Data;
+use crate::scan::Scanner;
 use crate::text;
 
 const MAX_DEPTH: usize = 64;
@@ -123,20 +124,20 @@ fn stored_text(value: &RawValue) -> Option<String> {
     match value.get() {
         "null" => Some(String::new()),
         string if string.starts_with('"') => serde_json::from_str(string).ok(),
-        _ => Some(without_white_space(value)),
+        _ => without_white_space(value),
     }
 }
 
 fn check_depth(value: &RawValue) -> Result<(), String> {
-    let mut strings = StringTracker::default();
+    let mut scanner = Scanner::default();
     let mut depth = 0;
-    for c in value.get().chars() {
-        if strings.is_in_string(c) {
+    for byte in value.get().bytes() {
+        if !scanner.is_structure(byte) {
             continue;
         }
-        match c {
-            '{' | '[' => depth += 1,
-            '}' | ']' => depth -= 1,
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
             _ => {}
         }
         if depth > MAX_DEPTH {
@@ -149,38 +150,11 @@ fn check_depth(value: &RawValue) -> Result<(), String> {
 }
 
 /// The value without white space between its tokens.
-fn without_white_space(value: &RawValue) -> String {
-    let mut strings = StringTracker::default();
-    let mut compact = String::new();
-    for c in value.get().chars() {
-        if strings.is_in_string(c) || !c.is_ascii_whitespace() {
-            compact.push(c);
-        }
-    }
-    compact
-}
-
-/// Follows valid JSON a character at a time, to tell its strings from its structure.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum StringTracker {
-    #[default]
-    Outside,
-    Inside,
-    AfterBackslash,
-}
-
-impl StringTracker {
-    /// Takes the next character, and says whether a string is open after it.
-    fn is_in_string(&mut self, c: char) -> bool {
-        *self = match (*self, c) {
-            (Self::Outside, '"') => Self::Inside,
-            (Self::Inside, '"') => Self::Outside,
-            (Self::Inside, '\\') => Self::AfterBackslash,
-            (Self::AfterBackslash, _) => Self::Inside,
-            (unchanged, _) => unchanged,
-        };
-        *self != Self::Outside
-    }
+fn without_white_space(value: &RawValue) -> Option<String> {
+    let mut scanner = Scanner::default();
+    let bytes = value.get().bytes();
+    let kept = bytes.filter(|byte| !(scanner.is_structure(*byte) && byte.is_ascii_whitespace()));
+    String::from_utf8(kept.collect()).ok()
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
-use crate::api::names;
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
@@ -176,11 +175,9 @@ async fn read_into_view(
 /// Lists the children that hold data, and adds those that are newer than the cache.
 async fn add_unseen_data(cluster: &Cluster, view: &mut View) -> Result<Found> {
     let AppId { namespace, name } = view.id.clone();
-    let managed_by_us = format!("{}={}", names::MANAGED_BY, names::PROGRAM);
-    let labels = format!("{managed_by_us},{}={name}", names::INSTANCE);
     let mut found = Found::AsPlanned;
     for kind in Kind::all().filter(|kind| kind.holds_data()) {
-        let query = Query::new(kind, &namespace, labels.clone());
+        let query = Query::children(kind, &namespace, &name);
         let listed = match cluster.client.list(&query).await {
             Ok(listed) => listed,
             Err(error) => {

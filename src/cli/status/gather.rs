@@ -173,12 +173,10 @@ async fn in_detail(cluster: &Cluster, application: &Object) -> Result<Summary> {
 async fn branches(cluster: &Cluster, application: &Object) -> Result<Vec<Branch>> {
     let namespace = application.namespace();
     let app = application.name();
-    let managed_by_us = format!("{}={}", names::MANAGED_BY, names::PROGRAM);
-    let labels = format!("{managed_by_us},{}={app}", names::INSTANCE);
 
     let mut branches = Vec::new();
     for kind in kinds_of_children(application) {
-        for child in list(cluster, Query::new(kind, namespace, labels.clone())).await? {
+        for child in list(cluster, Query::children(kind, namespace, app)).await? {
             let pods = match pod_selector(&child, app) {
                 Some(selector) => list(cluster, Query::new(Kind::Pod, namespace, selector)).await?,
                 None => Vec::new(),
