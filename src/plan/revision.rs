@@ -46,13 +46,17 @@ pub fn choose(
     let at = |revision: Revision| revision.note_on(build(revision));
 
     // With no edit, the record tells the revision, even if the workload was changed or deleted.
-    let newest_first = (oldest.0..=latest.0).rev().map(Revision);
-    let mut candidates = newest_first.map(at);
-    if let Some(unedited) = candidates.find(|it| observed.has_asked_for_pods(it)) {
-        return unedited;
+    let newest = at(latest);
+    if observed.has_asked_for_pods(&newest) {
+        return newest;
+    }
+    if observed.record(&newest.target).is_some() {
+        let mut older = (oldest.0..latest.0).rev().map(Revision).map(at);
+        if let Some(unedited) = older.find(|it| observed.has_asked_for_pods(it)) {
+            return unedited;
+        }
     }
 
-    let newest = at(latest);
     let Some(live) = observed.ownership(&newest.target).live() else {
         return newest;
     };
