@@ -48,6 +48,7 @@ pub struct Feed<'a> {
     in_use: tokio::sync::watch::Sender<BTreeSet<Collection>>,
     has_backlog: Cell<bool>,
     tick_requested: Notify,
+    edit_arrived: Notify,
     /// When the lists behind the next tick began.
     listing_since: Cell<Option<Instant>>,
 }
@@ -63,6 +64,7 @@ impl<'a> Feed<'a> {
             in_use: Default::default(),
             has_backlog: Cell::new(false),
             tick_requested: Notify::new(),
+            edit_arrived: Notify::new(),
             listing_since: Cell::new(None),
         }
     }
@@ -139,6 +141,15 @@ impl<'a> Feed<'a> {
 
     pub fn request_tick(&self) {
         self.tick_requested.notify_one();
+    }
+
+    /// Waits until a watch has shown a spec that nobody has reported on.
+    pub async fn next_edit(&self) {
+        self.edit_arrived.notified().await;
+    }
+
+    pub(super) fn note_edit(&self) {
+        self.edit_arrived.notify_one();
     }
 
     /// While many Applications wait their turn, listing children would only slow the server down.

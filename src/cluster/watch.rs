@@ -10,6 +10,7 @@ use super::changes::{Change, Changes};
 use super::feed::Collection;
 use super::{Feed, parse, requests};
 use crate::error::{Error, Result};
+use crate::objects::Kind;
 
 /// A watch that lasted this long was healthy, so the pause after it is the shortest again.
 const HEALTHY_AFTER: Duration = Duration::from_secs(20);
@@ -117,6 +118,9 @@ async fn take_changes(
         let changes_before = cache.changes();
         *version = match change {
             Change::Stored(object) => {
+                if object.kind == Kind::Application && !object.is_observed() {
+                    feed.note_edit();
+                }
                 cache.put(&object);
                 object.version().into()
             }

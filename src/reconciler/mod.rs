@@ -39,8 +39,10 @@ use sync::{Outcome, Synced, sync};
 
 /// Within the 30 s that Kubernetes allows a pod by default.
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(20);
-/// However many events arrive, the loop rests this many times as long as its last tick took.
+/// However many children change, the loop rests this many times as long as its last tick took.
 const REST_FACTOR: u32 = 20;
+/// Someone is probably waiting for an edit, so it cuts the rest down to this.
+const SHORTEST_REST_FACTOR: u32 = 3;
 /// `--once` gives up after this many, in case something undoes our writes as fast as we make them.
 const ONCE_ROUNDS: usize = 10;
 
@@ -175,12 +177,21 @@ impl<'a> Reconciler<'a> {
         });
         let mut pulse = interval(Duration::from_secs(1));
         pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut rest_until = Instant::now();
+        let mut last_tick_ended = Instant::now();
+        let mut last_tick_took = Duration::ZERO;
         loop {
             let now = Instant::now();
             self.start_syncs();
+            let rest = move |factor: u32| {
+                let length = (last_tick_took * factor).min(period);
+                sleep_until((last_tick_ended + length).into())
+            };
             let tick_is_due = async {
-                sleep_until(rest_until.into()).await;
+                rest(SHORTEST_REST_FACTOR).await;
+                tokio::select! {
+                    () = rest(REST_FACTOR) => {}
+                    () = feed.next_edit() => {}
+                }
                 feed.next_tick().await
             };
             tokio::select! {
@@ -188,8 +199,8 @@ impl<'a> Reconciler<'a> {
                 began = tick_is_due => {
                     let stopwatch = Instant::now();
                     self.tick(began);
-                    let rest = (stopwatch.elapsed() * REST_FACTOR).min(period);
-                    rest_until = Instant::now() + rest;
+                    last_tick_took = stopwatch.elapsed();
+                    last_tick_ended = Instant::now();
                 }
                 Some(synced) = self.syncs.next() => self.finish_sync(synced),
                 id = self.fetcher.next() => self.finish_fetch(id),
