@@ -10,13 +10,18 @@ fn plan(ns: &Ns, arguments: &[&str]) -> Output {
 }
 
 pub fn planned(plan: &Value) -> Vec<String> {
+    as_requests(&plan["actions"])
+}
+
+/// A list of a plan's actions, in the form of `Ns::actions`.
+pub fn as_requests(actions: &Value) -> Vec<String> {
     let line = |action: &Value| {
         let verb = text(&action["verb"]);
         let kind = text(&action["kind"]).to_lowercase();
         let name = text(&action["name"]);
         format!("{verb} {kind}s/{name}")
     };
-    items(&plan["actions"]).iter().map(line).collect()
+    items(actions).iter().map(line).collect()
 }
 
 fn changed_lines(plan: &Value) -> Vec<String> {

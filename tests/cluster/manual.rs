@@ -70,15 +70,8 @@ fn the_reference_has_every_field_of_the_crd_and_no_other() {
 }
 
 fn files_under(directory: &str, extension: &str) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    for entry in std::fs::read_dir(Path::new(ROOT).join(directory)).unwrap() {
-        let path = entry.unwrap().path();
-        if path.is_dir() {
-            files.extend(files_under(path.to_str().unwrap(), extension));
-        } else if path.extension().is_some_and(|it| it == extension) {
-            files.push(path);
-        }
-    }
+    let mut files = project_files(directory);
+    files.retain(|file| file.extension().is_some_and(|it| it == extension));
     files
 }
 

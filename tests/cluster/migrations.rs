@@ -1,5 +1,6 @@
 //! Migrations. No Job controller runs here, so the tests end each Job themselves.
 
+use crate::dry_run::as_requests;
 use crate::support::*;
 
 in_both_modes!(
@@ -228,17 +229,6 @@ fn the_plan_says_that_a_migration_will_run_and_what_follows() {
     assert_has(later, "and 3 more with a migration");
 
     let plan = ns.run(&["--dry-run", "-o=json"]).json();
-    let as_requests = |actions: &Value| -> Vec<String> {
-        let as_request = |action: &Value| {
-            let plural = text_of(action, "kind").to_lowercase() + "s";
-            format!(
-                "{} {plural}/{}",
-                text_of(action, "verb"),
-                text_of(action, "name")
-            )
-        };
-        items(actions).iter().map(as_request).collect()
-    };
     ns.requests();
     ns.once();
     assert_eq!(ns.actions(), as_requests(&plan["actions"]));
@@ -246,10 +236,6 @@ fn the_plan_says_that_a_migration_will_run_and_what_follows() {
     ns.end_job(JOB, 0);
     ns.once();
     assert_eq!(ns.actions(), as_requests(&plan["afterMigration"]));
-}
-
-fn text_of(object: &Value, field: &str) -> String {
-    text(&object[field])
 }
 
 #[test]

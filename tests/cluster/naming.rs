@@ -1,19 +1,8 @@
 //! Argo CD's kind is called Application too, and where both are installed kubectl may mean that one.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::support::*;
-
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_file() {
-        return vec![path.into()];
-    }
-    let entries = fs::read_dir(path).unwrap();
-    entries
-        .flat_map(|entry| files_under(&entry.unwrap().path()))
-        .collect()
-}
 
 /// Whether a word of a kubectl command names our kind by a name that others have too.
 fn is_ambiguous(word: &str) -> bool {
@@ -35,9 +24,7 @@ fn no_doc_message_or_script_gives_kubectl_an_ambiguous_name() {
         "scripts",
         "src",
     ];
-    let files = folders
-        .iter()
-        .flat_map(|folder| files_under(&Path::new(ROOT).join(folder)));
+    let files = folders.iter().flat_map(project_files);
     let mut commands = 0;
     for file in files {
         let content = fs::read_to_string(&file).unwrap();

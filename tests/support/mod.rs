@@ -17,6 +17,7 @@ pub mod server;
 pub mod webhook;
 
 use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -155,6 +156,18 @@ pub fn application(name: &str, spec: Value) -> Value {
 /// The text of a file, by its path in the repository.
 pub fn project_file(path: &str) -> String {
     std::fs::read_to_string(format!("{ROOT}/{path}")).expect(path)
+}
+
+/// Every file at or below a path in the repository.
+pub fn project_files(path: impl AsRef<Path>) -> Vec<PathBuf> {
+    let path = Path::new(ROOT).join(path);
+    if path.is_file() {
+        return vec![path];
+    }
+    let entries = std::fs::read_dir(path).unwrap();
+    entries
+        .flat_map(|entry| project_files(entry.unwrap().path()))
+        .collect()
 }
 
 /// A loopback address for a program that cannot be told to choose its own port.

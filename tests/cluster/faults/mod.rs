@@ -2,8 +2,8 @@
 //! nothing on the way. ALL_FAULTS=1 (`scripts/faults`) runs every combination; otherwise a seeded
 //! sample runs.
 //!
-//! The scenarios are in this file, `migrations.rs`, `restores.rs` and `cloudnativepg.rs`. Each is a test that gives the spec of the
-//! Application "shop" and the steps that change it.
+//! The scenarios are in this file, `migrations.rs`, `restores.rs` and `cloudnativepg.rs`. Each is a
+//! test that gives the spec of the Application "shop" and the steps that change it.
 
 mod cloudnativepg;
 mod end_state;
