@@ -7,7 +7,8 @@ use crate::support::*;
 /// Whether a word of a kubectl command names our kind by a name that others have too.
 fn is_ambiguous(word: &str) -> bool {
     let is_label = word.contains('=');
-    if is_label || word.starts_with("applications.example.delivion.de") {
+    let is_directory = word.ends_with('/');
+    if is_label || is_directory || word.starts_with("applications.example.delivion.de") {
         return false;
     }
     let resource = word.split(['/', '.']).next().unwrap_or_default();

@@ -135,9 +135,9 @@ mod tests {
             "Succeeded",
             json!({"terminated": {"exitCode": 0}}),
         );
-        let unready = pod("app", "Running", json!({"running": {}}));
+        let unready = pod("shop", "Running", json!({"running": {}}));
         let command = logs_command(&[&migration, &unready]).unwrap();
-        assert_eq!(command, "kubectl logs -n ns app -c web");
+        assert_eq!(command, "kubectl logs -n ns shop -c web");
         assert!(terminations(&migration).is_empty());
     }
 }
