@@ -20,11 +20,12 @@ struct Run {
     cpu: f64,
     reads_each: f64,
     edit_meanwhile: f64,
+    edit_afterwards: f64,
     peak_memory: f64,
 }
 
 /// Each round runs the floor and then every operator, so that a change in the machine's speed meets
-/// them all. The last one also measures what follows the flood.
+/// them all. The last one also measures idling and restarts.
 pub fn compare(count: usize) {
     let rounds = std::env::var("ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
     let recording = Recording::make();
@@ -51,6 +52,7 @@ pub fn compare(count: usize) {
             cpu: of(|run| run.cpu),
             reads_each: of(|run| run.reads_each),
             edit_meanwhile: of(|run| run.edit_meanwhile),
+            edit_afterwards: of(|run| run.edit_afterwards),
             peak_memory: of(|run| run.peak_memory),
         };
         let multiples = runs
@@ -79,7 +81,8 @@ pub fn overload(count: usize) {
     for mode in [Mode::Watch, Mode::Poll] {
         let reconciler = restart(&ns, mode, &[]);
         println!("    idle: {}", idle(&ns, &reconciler));
-        Operator::Ours(mode).print_edits(&ns, count, 3);
+        let milliseconds = Operator::Ours(mode).median_edit(&ns, count, 3) * 1000.0;
+        println!("    an edit: {milliseconds:.0} ms");
         println!("    peak memory: {:.0} MiB", reconciler.peak_memory());
     }
     restart(&ns, Mode::Watch, &["--selector", "shard=empty"]);
@@ -117,13 +120,12 @@ impl Operator<'_> {
             cpu: used,
             reads_each: reads as f64 / (count - 1) as f64,
             edit_meanwhile: median(edits),
+            edit_afterwards: self.median_edit(&ns, count, 15),
             peak_memory: process.peak_memory(),
         };
         self.print(&run, seconds / floor);
         if in_detail {
             println!("    idle: {}", idle(&ns, &process));
-            self.print_edits(&ns, count, 15);
-            println!("    peak memory: {:.1} MiB", process.peak_memory());
             drop(process);
             if let Self::Ours(mode) = self {
                 restart(&ns, mode, &[]);
@@ -140,11 +142,12 @@ impl Operator<'_> {
         };
         println!(
             "  {label}: {:.1} s, {multiple:.2} x the floor, {:.1} s of CPU, {:.2} reads each, \
-             an edit meanwhile {:.0} ms, peak memory {:.1} MiB",
+             an edit meanwhile {:.0} ms and afterwards {:.0} ms, peak memory {:.1} MiB",
             run.seconds,
             run.cpu,
             run.reads_each,
             run.edit_meanwhile * 1000.0,
+            run.edit_afterwards * 1000.0,
             run.peak_memory
         );
     }
@@ -160,13 +163,12 @@ impl Operator<'_> {
         }
     }
 
-    fn print_edits(self, ns: &Ns, count: usize, samples: usize) {
+    fn median_edit(self, ns: &Ns, count: usize, samples: usize) -> f64 {
         let sample = |n: usize| {
             sleep(spread(n));
             self.edit(ns, &name(n * 37 % count))
         };
-        let milliseconds = median((1..=samples).map(sample)) * 1000.0;
-        println!("    edit to child updated: median {milliseconds:.0} ms");
+        median((1..=samples).map(sample))
     }
 
     /// Seconds from asking for another image until the Deployment has it.
