@@ -55,7 +55,6 @@ pub fn every_feature(count: usize) {
     });
     await_count(&ns, "cronjobs", 2 * count);
     report(&format!("{count} with every feature"), began, &reconciler);
-    settle(&ns);
     println!("    idle: {}", idle(&ns, &reconciler));
     println!("    peak memory: {:.1} MiB", reconciler.peak_memory());
 }

@@ -85,6 +85,8 @@ pub fn settle(ns: &Ns) {
 }
 
 pub fn idle(ns: &Ns, process: &Process) -> String {
+    // An edit's status and event follow its Deployment, and would count as idle writes.
+    settle(ns);
     let from = ns.plane.audit_end();
     let used = cpu(process);
     sleep(IDLE);
