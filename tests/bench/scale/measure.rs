@@ -91,11 +91,18 @@ pub fn idle(ns: &Ns, process: &Process) -> String {
     let used = cpu(process);
     sleep(IDLE);
     let share = (cpu(process) - used) / IDLE.as_secs_f64() * 100.0;
-    let mut verbs = BTreeMap::new();
+    let mut requests = BTreeMap::new();
     for request in ns.plane.audit_everywhere(from) {
-        *verbs.entry(request.verb).or_insert(0) += 1;
+        let what = match request.verb.as_str() {
+            "list" | "watch" => request.verb,
+            verb => format!("{verb} {}", request.resource),
+        };
+        *requests.entry(what).or_insert(0) += 1;
     }
-    format!("{share:.1} % of a core, {verbs:?} in {} s", IDLE.as_secs())
+    format!(
+        "{share:.1} % of a core, {requests:?} in {} s",
+        IDLE.as_secs()
+    )
 }
 
 /// Seconds, from the kernel's count in hundredths.
