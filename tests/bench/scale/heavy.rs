@@ -22,7 +22,8 @@ fn report(what: &str, began: Instant, reconciler: &Reconciler) {
     );
 }
 
-/// There is no kubelet, so this reports each database as ready and each migration as done.
+/// There are no controllers and no kubelet, so this makes each database's claim, and reports the
+/// database as ready and the migration as done.
 pub fn every_feature(count: usize) {
     let source = Source::new(r#"{"API_KEY": "a-value"}"#);
     let spec = json!({
@@ -47,6 +48,7 @@ pub fn every_feature(count: usize) {
     let reconciler = start(&ns, Mode::Watch, &[]);
     await_count(&ns, "statefulsets", count);
     sixteen_at_a_time(count, |n| {
+        ns.claim(&name(n), 0, "standard");
         ns.roll_out(&format!("statefulsets/{}-statefulset", name(n)));
     });
     await_count(&ns, "jobs", count);
