@@ -162,9 +162,12 @@ impl Scenario {
         for (index, step) in self.steps.iter().enumerate() {
             let case = format!("step {} of {case}", index + 1);
             let expected = expected.map(|states| &states[index]);
-            // Frozen, so that the change is one step however many requests it takes.
+            // Frozen, so that the change is one step however many requests it takes. The lock
+            // keeps a write that is already on its way from landing in the middle of it.
+            let no_writes = interference();
             reconciler.signal(Signal::STOP);
             step(&ns, &source.server.url);
+            drop(no_writes);
             reconciler.signal(Signal::CONT);
 
             // With no state to wait for, only a long silence shows that the run has ended.

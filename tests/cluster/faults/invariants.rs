@@ -30,7 +30,7 @@ pub struct Invariants {
     allowed: Allowed,
     /// Each password that the app has had, in order.
     passwords: Vec<String>,
-    /// The claims by name, as the last write to one left them.
+    /// The claims by name, as they were just before the last write to one.
     claims: BTreeMap<String, Value>,
     migrations: MigrationOrder,
     harm: Vec<String>,
@@ -39,7 +39,7 @@ pub struct Invariants {
 impl Invariants {
     pub fn new(ns: Ns<'static>, allowed: Allowed) -> Self {
         let mut invariants = Self {
-            claims: claims(&ns),
+            claims: BTreeMap::new(),
             migrations: MigrationOrder::new(ns.clone()),
             ns,
             allowed,
@@ -52,6 +52,9 @@ impl Invariants {
 
     /// Notes what the write is about to replace.
     pub fn look_before(&mut self, write: &Incoming) {
+        if write.path.contains("/persistentvolumeclaims") {
+            self.claims = claims(&self.ns);
+        }
         self.migrations.look_before(write);
     }
 
@@ -87,12 +90,12 @@ impl Invariants {
         is_bystander.then(|| "this object is not ours".into())
     }
 
-    fn touched_claim(&mut self, write: &Incoming) -> Option<String> {
+    fn touched_claim(&self, write: &Incoming) -> Option<String> {
         let (_, rest) = write.path.split_once("/persistentvolumeclaims")?;
-        let before = std::mem::replace(&mut self.claims, claims(&self.ns));
         // The path of a create has no name.
         let name = rest.strip_prefix('/')?.split('?').next()?;
-        let only_shields = match (before.get(name), self.claims.get(name)) {
+        let after = claims(&self.ns);
+        let only_shields = match (self.claims.get(name), after.get(name)) {
             (Some(old), Some(new)) => old != new && *new == shielded(old),
             _ => false,
         };
@@ -253,13 +256,16 @@ fn a_write_to_a_claim_may_shield_it_and_do_nothing_else() {
     for (ordinal, (change, is_harm)) in (0..).zip(more) {
         let claim = ns.claim("shop", ordinal, "growing");
         let mut invariants = Invariants::new(ns.clone(), Allowed::default());
-        ns.patch(&claim, shielded(&change));
+        // What a scenario's step has changed is not the doing of the next write.
+        ns.patch(&claim, json!({"metadata": {"finalizers": null}}));
         let write = Incoming {
             method: "PUT".into(),
             path: ns.path(&claim),
             headers: BTreeMap::new(),
             body: Vec::new(),
         };
+        invariants.look_before(&write);
+        ns.patch(&claim, shielded(&change));
         assert_eq!(
             invariants.touched_claim(&write).is_some(),
             is_harm,
