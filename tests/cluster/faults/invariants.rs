@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::migration_order::{MigrationOrder, is_unfinished, pod_template};
+use super::migration_order::{MigrationOrder, is_unfinished, pod_template, target};
 use super::restores;
 use crate::cloudnativepg::CLUSTER;
 use crate::gitops::shield;
@@ -30,8 +30,8 @@ pub struct Invariants {
     allowed: Allowed,
     /// Each password that the app has had, in order.
     passwords: Vec<String>,
-    /// The claims by name, as they were just before the last write to one.
-    claims: BTreeMap<String, Value>,
+    /// The claim that was last written to, as it was just before.
+    claim: Value,
     migrations: MigrationOrder,
     harm: Vec<String>,
 }
@@ -39,7 +39,7 @@ pub struct Invariants {
 impl Invariants {
     pub fn new(ns: Ns<'static>, allowed: Allowed) -> Self {
         let mut invariants = Self {
-            claims: BTreeMap::new(),
+            claim: Value::Null,
             migrations: MigrationOrder::new(ns.clone()),
             ns,
             allowed,
@@ -52,8 +52,8 @@ impl Invariants {
 
     /// Notes what the write is about to replace.
     pub fn look_before(&mut self, write: &Incoming) {
-        if write.path.contains("/persistentvolumeclaims") {
-            self.claims = claims(&self.ns);
+        if let ("persistentvolumeclaims", Some(name)) = target(write) {
+            self.claim = read_claim(&self.ns, name);
         }
         self.migrations.look_before(write);
     }
@@ -91,14 +91,11 @@ impl Invariants {
     }
 
     fn touched_claim(&self, write: &Incoming) -> Option<String> {
-        let (_, rest) = write.path.split_once("/persistentvolumeclaims")?;
-        // The path of a create has no name.
-        let name = rest.strip_prefix('/')?.split('?').next()?;
-        let after = claims(&self.ns);
-        let only_shields = match (self.claims.get(name), after.get(name)) {
-            (Some(old), Some(new)) => old != new && *new == shielded(old),
-            _ => false,
+        let ("persistentvolumeclaims", Some(name)) = target(write) else {
+            return None;
         };
+        let after = read_claim(&self.ns, name);
+        let only_shields = after != self.claim && after == shielded(&self.claim);
         let is_allowed = self.allowed.claim_writes.contains(&write.method.as_str());
         (!only_shields && !is_allowed).then(|| "this write to a claim was not asked for".into())
     }
@@ -152,19 +149,10 @@ impl Invariants {
     }
 }
 
-/// The claims by name, without what every write changes.
-fn claims(ns: &Ns) -> BTreeMap<String, Value> {
+/// The claim without what every write changes.
+fn read_claim(ns: &Ns, name: &str) -> Value {
     let volatile = json!({"metadata": {"resourceVersion": null, "managedFields": null}});
-    let entry = |claim: Value| {
-        (
-            text(&claim["metadata"]["name"]),
-            merged(claim, volatile.clone()),
-        )
-    };
-    ns.list("persistentvolumeclaims")
-        .into_iter()
-        .map(entry)
-        .collect()
+    merged(ns.get(&format!("persistentvolumeclaims/{name}")), volatile)
 }
 
 fn shielded(claim: &Value) -> Value {

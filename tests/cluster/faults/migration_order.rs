@@ -85,7 +85,7 @@ impl MigrationOrder {
 }
 
 /// The plural in the path of a write, and the name unless it is a create.
-fn target(write: &Incoming) -> (&str, Option<&str>) {
+pub fn target(write: &Incoming) -> (&str, Option<&str>) {
     let path = write.path.split('?').next().unwrap();
     let mut parts = path.split('/').skip_while(|part| *part != "namespaces");
     let kind = parts.nth(2).unwrap_or_default();
