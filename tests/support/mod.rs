@@ -6,6 +6,7 @@
 )]
 
 pub mod certificates;
+mod failure;
 mod namespace;
 mod plane;
 pub mod postgres;

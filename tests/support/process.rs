@@ -101,6 +101,7 @@ pub struct Process {
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        failure::remember();
         let log = NamedTempFile::new().unwrap();
         let sink = || {
             std::fs::OpenOptions::new()
@@ -154,6 +155,7 @@ impl Drop for Process {
             let tail_start = log.floor_char_boundary(log.len().saturating_sub(5000));
             let tail = &log[tail_start..];
             eprintln!("--- log of process {}:\n{tail}", self.child.id());
+            failure::repeat();
         }
     }
 }
