@@ -259,7 +259,8 @@ impl<'a> Node<'a> {
     /// The same, with the container's command as the arguments of `launcher`.
     pub fn spawn_through(&'a self, ordinal: u32, launcher: &[String]) -> Pod<'a> {
         let stateful_set = format!("statefulsets/{}-statefulset", self.app);
-        let pod = self.ns.template(&stateful_set)["spec"].take();
+        // `Synced` can be true before there is one, as while a restore waits for old pods to end.
+        let pod = self.ns.wait_for(&stateful_set)["spec"]["template"]["spec"].take();
         let container = pod["containers"][0].clone();
         let mounts: Vec<Mount> = items(&container["volumeMounts"])
             .iter()

@@ -29,6 +29,15 @@ fn succeed_migration(node: &Node, image: &str) {
     });
 }
 
+/// Makes the app's pod one that is slow to stop, and returns it.
+fn hold_the_apps_pod(ns: &Ns) -> String {
+    let pods = "pods?labelSelector=example.delivion.de/app=shop";
+    let pod = wait_for("the app's pod", || ns.list(pods).pop());
+    let pod = format!("pods/{}", text(&pod["metadata"]["name"]));
+    ns.patch(&pod, json!({"metadata": {"finalizers": ["test/slow"]}}));
+    pod
+}
+
 fn a_bad_migration_is_undone_with_one_edit(major: u32) {
     let version = |tag: &str| image(&format!("registry.example/shop:{tag}"));
     let settings = json!({"dbname": "shop", "superuser": false, "extensions": ["earthdistance"]});
@@ -66,12 +75,7 @@ fn a_bad_migration_is_undone_with_one_edit(major: u32) {
     });
     let mut going_back = recipe("go-back");
     going_back["database"]["spec"]["restore"]["before"] = time;
-    // The pod of an app that is slow to stop.
-    let old_pod = ns
-        .list("pods?labelSelector=example.delivion.de/app=shop")
-        .remove(0);
-    let old_pod = format!("pods/{}", text(&old_pod["metadata"]["name"]));
-    ns.patch(&old_pod, json!({"metadata": {"finalizers": ["test/slow"]}}));
+    let old_pod = hold_the_apps_pod(&ns);
     ns.edit("shop", going_back);
     assert_has(
         ns.condition("shop", "DatabaseReady", "Restoring"),
@@ -147,12 +151,20 @@ fn backups_on_s3_make_a_staging_copy_and_bring_a_lost_namespace_back() {
     // All of production is lost, but for its login to the remote.
     drop(primary);
     std::fs::remove_dir_all(node.volume(0)).unwrap();
+    let old_pod = hold_the_apps_pod(&production);
     production.delete("applications/shop");
     let claim = "persistentvolumeclaims/data-shop-statefulset-0";
     production.delete(claim);
     production.patch(claim, json!({"metadata": {"finalizers": null}}));
     production.wait_gone(APP);
     production.app("shop", merged(in_git, recipe("recover")));
+    // A pod that outlives its Application must not find the new, empty database.
+    assert_has(
+        production.condition("shop", "DatabaseReady", "Restoring"),
+        "have no pods",
+    );
+    assert!(!production.has("statefulsets/shop-statefulset"));
+    production.patch(&old_pod, json!({"metadata": {"finalizers": null}}));
     let _primary = start_database(&node);
     restore(&node);
     wait_for_result(&production, &format!("restored from {name}"));
