@@ -1,4 +1,5 @@
 # What scripts/record-release gives to a release. Between them, these specs set every field.
+# scripts/record-release-story.sh takes them to the states that their comments name.
 
 # A generated password, and the defaults. The tests run this database on real PostgreSQL.
 apiVersion: example.delivion.de/v1alpha1
@@ -125,6 +126,211 @@ spec:
   template:
     spec:
       containers: [{name: web, image: "suspended:1"}]
+---
+# Every other kind of child, and a migration with no database.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: whole}
+spec:
+  replicas: 2
+  minReadySeconds: 0
+  revisionHistoryLimit: 3
+  progressDeadlineSeconds: 900
+  commonMetadata:
+    labels: {team: shop}
+    annotations: {example.com/note: everywhere}
+  template:
+    spec:
+      containers: [{name: web, image: "whole:1", ports: [{containerPort: 8080}]}]
+  migrate: {command: [./manage], args: [migrate], timeout: 10m}
+  workers:
+    - {name: mail, command: [./work], args: [mail], replicas: 2, resources: {requests: {cpu: 0.1}}}
+    - {name: scaled, args: [scaled]}
+  cronJobs:
+    - name: report
+      schedule: "0 6 29 2 *"
+      timeZone: Europe/Berlin
+      command: [./report]
+      args: [--all]
+      resources: {limits: {memory: 256Mi}}
+  disruptionBudget: {minAvailable: 1}
+  expose:
+    hosts: [whole.example.com, "*.whole.example.com"]
+    ingress:
+      className: public
+      tlsSecret: whole-tls
+      annotations: {example.com/note: ingress}
+    service:
+      metadata:
+        labels: {tier: web}
+        annotations: {example.com/note: service}
+      spec: {sessionAffinity: ClientIP}
+  externalsecret:
+    url: http://127.0.0.1:18200/v1/secret/data/binary
+    path: /data/data
+    headersSecret: vault-token
+    env: true
+    base64Keys: [KEYSTORE]
+---
+# CloudNativePG and an HTTPRoute. It has backups, and does not say whether one comes first.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: operated}
+spec:
+  replicas: 2
+  template:
+    spec:
+      containers: [{name: web, image: "operated:1", ports: [{containerPort: 8080}]}]
+  migrate: {command: [./migrate]}
+  disruptionBudget: {maxUnavailable: 50%}
+  expose:
+    hosts: [operated.example.com]
+    gateway: {name: public, namespace: gateways, sectionName: https}
+  database:
+    enable: true
+    spec:
+      provider: CloudNativePG
+      clustersize: 2
+      image: postgresql:18.4
+      extensions: [pg_trgm]
+      parameters: {work_mem: 8MB}
+      cloudNativePG: {primaryUpdateMethod: switchover}
+      backup: {schedule: "0 3 29 2 *"}
+---
+# Settled after a second version's migration, with a backup to a claim before it.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: migrated}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "migrated:1"}]
+  migrate: {command: [./migrate], backupFirst: true}
+  database:
+    enable: true
+    spec:
+      provider: Builtin
+      superuser: false
+      extensions: [pg_trgm]
+      parameters: {max_connections: 50, work_mem: 8MB}
+      podSecurityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000}
+      backup: {schedule: "0 3 29 2 *", timeZone: Europe/Berlin, keep: 3, verify: true, size: 2Gi}
+---
+# Two backups of PostgreSQL 15 at a remote. Then it gets a restore, which is skipped.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: remote}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "remote:1"}]
+  migrate: {command: [./migrate], backupFirst: false}
+  database:
+    enable: true
+    spec:
+      image: postgres:15
+      backup: {schedule: "0 3 29 2 *", verify: false, remote: "s3:backups/all", secret: s3-login}
+---
+# Settled after a restore and a migration. It is suspended until `before` can be given: the time of
+# the first backup of `remote`.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: restored}
+spec:
+  suspend: true
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "restored:1"}]
+  migrate: {command: [./migrate]}
+  database:
+    enable: true
+    spec:
+      restore: {from: recorded/remote, remote: "s3:backups/all", secret: s3-login}
+---
+# Its second version's migration fails, and the first version serves.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: failed}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "failed:1"}]
+  migrate: {command: [./migrate]}
+  database:
+    enable: true
+    spec:
+      backup: {schedule: "0 3 29 2 *"}
+---
+# Caught in its second version's migration, while the first version serves.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: migrating}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "migrating:1"}]
+  migrate: {command: [./migrate]}
+  workers: [{name: mail, args: [mail], replicas: 1}]
+  database:
+    enable: true
+    spec:
+      backup: {schedule: "0 3 29 2 *"}
+---
+# Caught in the backup before its second version's migration.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: preparing}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "preparing:1"}]
+  migrate: {command: [./migrate], backupFirst: true}
+  database:
+    enable: true
+    spec:
+      backup: {schedule: "0 3 29 2 *"}
+---
+# Caught in a scheduled backup. The other schedules are rare, so that they start no Job meanwhile.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: backing-up}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers: [{name: web, image: "backing-up:1"}]
+  database:
+    enable: true
+    spec:
+      backup: {schedule: "* * * * *"}
+---
+# Caught in a restore from the claim of `migrated`, which it gets once it has been scaled to 3 pods.
+apiVersion: example.delivion.de/v1alpha1
+kind: Application
+metadata: {name: restoring}
+spec:
+  template:
+    spec:
+      containers: [{name: web, image: "restoring:1"}]
+  workers: [{name: mail, args: [mail], replicas: 1}]
+  cronJobs: [{name: report, schedule: "0 6 29 2 *", args: [report]}]
+  database: {enable: true}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: s3-login}
+stringData:
+  RCLONE_CONFIG_S3_TYPE: s3
+  RCLONE_CONFIG_S3_PROVIDER: Rclone
+  RCLONE_CONFIG_S3_ENDPOINT: http://127.0.0.1:18300
+  RCLONE_CONFIG_S3_ACCESS_KEY_ID: recorded
+  RCLONE_CONFIG_S3_SECRET_ACCESS_KEY: recorded
 ---
 apiVersion: v1
 kind: ConfigMap
