@@ -1,0 +1,856 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: applications.example.delivion.de
+spec:
+  group: example.delivion.de
+  names:
+    kind: Application
+    plural: applications
+    shortNames:
+    - appr
+    singular: application
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.availableReplicas
+      name: Available
+      type: integer
+    - jsonPath: .status.database.readyReplicas
+      name: Database
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Deployment, with an optional PostgreSQL and an optional Secret fetched from a URL.
+        properties:
+          spec:
+            description: The app that should run.
+            properties:
+              commonMetadata:
+                description: Labels and annotations for every child. Pods and selectors do not get them.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations to add. They cannot replace the reconciler's own.
+                    nullable: true
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels to add. They cannot replace the reconciler's own.
+                    nullable: true
+                    type: object
+                type: object
+              cronJobs:
+                description: CronJobs that run the template's first container. The runs of one never overlap.
+                items:
+                  properties:
+                    args:
+                      description: Replaces the container's args.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    command:
+                      description: Replaces the container's command, and drops its args.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    name:
+                      description: Makes the CronJob <app>-cron-<name>.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    resources:
+                      description: Replaces the container's requests and limits.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    schedule:
+                      description: When to run, in cron's format, such as "0 6 * * *".
+                      type: string
+                    timeZone:
+                      description: The schedule's time zone, such as Europe/Berlin. The default is the cluster's.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - schedule
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give a command or args, or the job would run the app itself
+                    rule: has(self.command) || has(self.args)
+                maxItems: 64
+                nullable: true
+                type: array
+                x-kubernetes-validations:
+                - message: a name is repeated; give each its own name
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+              database:
+                description: A PostgreSQL for this app.
+                nullable: true
+                properties:
+                  enable:
+                    description: Whether the database runs. Turning it off keeps its volumes.
+                    nullable: true
+                    type: boolean
+                  spec:
+                    description: The database's settings.
+                    nullable: true
+                    properties:
+                      backup:
+                        description: Scheduled dumps, to a claim or to wherever rclone can write.
+                        nullable: true
+                        properties:
+                          keep:
+                            description: How many backups of this database to keep. The default is 7.
+                            format: int32
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          remote:
+                            description: Where rclone puts the backups, such as s3:bucket/folder. When absent, they go to the claim.
+                            nullable: true
+                            type: string
+                          schedule:
+                            description: When to back up, in cron's format, such as "0 3 * * *".
+                            type: string
+                          secret:
+                            description: A Secret of your own whose keys are rclone's environment, such as RCLONE_CONFIG_S3_TYPE.
+                            nullable: true
+                            type: string
+                          size:
+                            description: The size of the claim <app>-backups. The default is disksize.
+                            maxLength: 32
+                            nullable: true
+                            x-kubernetes-int-or-string: true
+                          timeZone:
+                            description: The schedule's time zone, such as Europe/Berlin. The default is the cluster's.
+                            nullable: true
+                            type: string
+                          verify:
+                            description: Whether each dump is restored into a scratch server before it counts. The default is true.
+                            nullable: true
+                            type: boolean
+                        required:
+                        - schedule
+                        type: object
+                        x-kubernetes-validations:
+                        - message: size is for the claim, which a remote replaces; remove one
+                          rule: "!has(self.remote) || !has(self.size)"
+                        - message: secret is for a remote; give one, or remove secret
+                          rule: has(self.remote) || !has(self.secret)
+                      cloudNativePG:
+                        description: Merged over the spec of the CloudNativePG Cluster. Lists are replaced, but for managed.roles.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      clustersize:
+                        description: "How many instances to run: one primary, the rest standbys. 0 stops the database and keeps its data. The default is 1."
+                        format: int32
+                        maximum: 32.0
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      configmap:
+                        description: Settings for the database and the app. A name with no data refers to a ConfigMap of your own.
+                        nullable: true
+                        properties:
+                          apiVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          data:
+                            additionalProperties:
+                              type: string
+                            description: "The content: text in a configmap, base64 in a secret."
+                            nullable: true
+                            type: object
+                          kind:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          metadata:
+                            description: The object's name, labels and annotations.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations for the object.
+                                nullable: true
+                                type: object
+                              creationTimestamp:
+                                description: Ignored.
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels for the object.
+                                nullable: true
+                                type: object
+                              name:
+                                description: The object's name.
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: "Ignored: children are always in the Application's namespace."
+                                nullable: true
+                                type: string
+                            type: object
+                          stringData:
+                            additionalProperties:
+                              type: string
+                            description: The content as text. It wins over data.
+                            nullable: true
+                            type: object
+                          type:
+                            description: "Ignored: the Secret is always Opaque."
+                            nullable: true
+                            type: string
+                        type: object
+                      dbname:
+                        description: The database's name, unless the secret or the configmap sets POSTGRES_DB. The default is the user's name.
+                        nullable: true
+                        type: string
+                      deletionPolicy:
+                        description: What happens to the volumes, or to the Cluster, when the Application is deleted. The default is Retain.
+                        enum:
+                        - Retain
+                        - Delete
+                        - null
+                        nullable: true
+                        type: string
+                      disksize:
+                        description: The size of each instance's volume. It can grow, never shrink. The default is 1Gi.
+                        maxLength: 32
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: use a positive size, such as 10Gi
+                          rule: "type(self) == int ? self > 0 : self == '' || isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))"
+                      extensions:
+                        description: Extensions to create in the database. Removing one from the list drops nothing.
+                        items:
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxItems: 64
+                        nullable: true
+                        type: array
+                      image:
+                        description: A Debian-based PostgreSQL image. The default is postgres:18-trixie, chosen once for each database. With CloudNativePG, one of its images.
+                        nullable: true
+                        type: string
+                      imagePullSecrets:
+                        description: Secrets for pulling the database's image.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: Labels that a node must have to run the database.
+                        nullable: true
+                        type: object
+                      parameters:
+                        additionalProperties:
+                          description: IntOrString is a type that can hold an int32 or a string.  When used in JSON or YAML marshalling and unmarshalling, it produces or consumes the inner type.  This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        description: PostgreSQL's settings, for every instance. They win over ALTER SYSTEM, and a change restarts the database.
+                        nullable: true
+                        type: object
+                      podSecurityContext:
+                        description: Replaces the security context of the database's pods, where the cluster or the volume decides the user.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      provider:
+                        description: Who runs the database. The default is Builtin. It cannot change while the other one has data.
+                        enum:
+                        - Builtin
+                        - CloudNativePG
+                        - null
+                        nullable: true
+                        type: string
+                      resources:
+                        description: The database container's requests and limits.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      restore:
+                        description: Fills the database from a backup, once, and only if it has no tables. Until then the app has no pods.
+                        nullable: true
+                        properties:
+                          before:
+                            description: Use the newest backup at or before this time, such as 2026-03-01T14:00:00Z. When absent, the newest of all.
+                            nullable: true
+                            type: string
+                          claim:
+                            description: The claim that holds the backups. The default place is that of backup.
+                            nullable: true
+                            type: string
+                          from:
+                            description: Whose backups to use, as NAMESPACE/NAME. The default is this Application's.
+                            nullable: true
+                            type: string
+                          remote:
+                            description: The rclone remote that holds the backups.
+                            nullable: true
+                            type: string
+                          secret:
+                            description: A Secret of your own whose keys are rclone's environment. The default is that of backup.
+                            nullable: true
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either a claim, or a remote with its secret
+                          rule: "!has(self.claim) || !has(self.remote) && !has(self.secret)"
+                      secret:
+                        description: Credentials for the database and the app. A name with no data refers to a Secret of your own.
+                        nullable: true
+                        properties:
+                          apiVersion:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          data:
+                            additionalProperties:
+                              type: string
+                            description: "The content: text in a configmap, base64 in a secret."
+                            nullable: true
+                            type: object
+                          kind:
+                            description: Ignored.
+                            nullable: true
+                            type: string
+                          metadata:
+                            description: The object's name, labels and annotations.
+                            nullable: true
+                            properties:
+                              annotations:
+                                additionalProperties:
+                                  type: string
+                                description: Annotations for the object.
+                                nullable: true
+                                type: object
+                              creationTimestamp:
+                                description: Ignored.
+                                nullable: true
+                                type: string
+                              labels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels for the object.
+                                nullable: true
+                                type: object
+                              name:
+                                description: The object's name.
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: "Ignored: children are always in the Application's namespace."
+                                nullable: true
+                                type: string
+                            type: object
+                          stringData:
+                            additionalProperties:
+                              type: string
+                            description: The content as text. It wins over data.
+                            nullable: true
+                            type: object
+                          type:
+                            description: "Ignored: the Secret is always Opaque."
+                            nullable: true
+                            type: string
+                        type: object
+                      storageClassName:
+                        description: The volumes' storage class. It cannot change later.
+                        nullable: true
+                        type: string
+                      superuser:
+                        description: With false, the login owns its database and no more, and a new database's default user is app. The default is true, and with CloudNativePG false.
+                        nullable: true
+                        type: boolean
+                      tolerations:
+                        description: The database pods' tolerations.
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type: array
+                    type: object
+                    x-kubernetes-validations:
+                    - message: "cloudNativePG needs provider: CloudNativePG"
+                      rule: "!has(self.cloudNativePG) || has(self.provider) && self.provider == 'CloudNativePG'"
+                type: object
+              deploymentstatus:
+                description: Ignored. Earlier controllers wrote it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              disruptionBudget:
+                description: How many of the app's pods an eviction, such as a node's drain, may take away.
+                nullable: true
+                properties:
+                  maxUnavailable:
+                    description: How many pods may be away at once, as a number or a percentage.
+                    maxLength: 16
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: use a number of pods with no quotes, or a percentage, such as 25%
+                      rule: "type(self) == int ? self >= 0 : self.matches('^(100|[0-9]{1,2})%$')"
+                  minAvailable:
+                    description: How many pods have to stay, as a number or a percentage.
+                    maxLength: 16
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: use a number of pods with no quotes, or a percentage, such as 25%
+                      rule: "type(self) == int ? self >= 0 : self.matches('^(100|[0-9]{1,2})%$')"
+                type: object
+                x-kubernetes-validations:
+                - message: give either minAvailable or maxUnavailable
+                  rule: has(self.minAvailable) != has(self.maxUnavailable)
+              expose:
+                description: A Service for the containers' ports, named like the Application, and hosts that lead to it.
+                nullable: true
+                properties:
+                  gateway:
+                    description: The Gateway to attach an HTTPRoute to, in place of an Ingress.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Gateway's name.
+                        minLength: 1
+                        type: string
+                      namespace:
+                        description: The Gateway's namespace. The default is the Application's.
+                        nullable: true
+                        type: string
+                      sectionName:
+                        description: One listener of the Gateway. The default is all that allow the route.
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  hosts:
+                    description: Host names to route to the Service's first port, by an Ingress unless gateway is given.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use a DNS name in lower case, such as shop.example.com, with no scheme, port or path
+                        rule: self.matches('^([*][.])?[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*$') && !self.matches('^[0-9.]*$')
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                  ingress:
+                    description: Settings for the Ingress.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Ingress.
+                        nullable: true
+                        type: object
+                      className:
+                        description: The IngressClass. When absent, a new Ingress gets the cluster's default.
+                        nullable: true
+                        type: string
+                      tlsSecret:
+                        description: The Secret with the certificate for the hosts. When absent, they are served over plain HTTP.
+                        nullable: true
+                        type: string
+                    type: object
+                  port:
+                    description: The Service's number for the first container port. The default is the container's own.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  service:
+                    description: Merged over the Service that would be made without it.
+                    nullable: true
+                    properties:
+                      metadata:
+                        description: Labels and annotations for the Service.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Annotations to add. They cannot replace the reconciler's own.
+                            nullable: true
+                            type: object
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Labels to add. They cannot replace the reconciler's own.
+                            nullable: true
+                            type: object
+                        type: object
+                      spec:
+                        description: Any fields of a Service's spec. A list replaces ours, and a selector is ignored.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  type:
+                    description: The Service's type. The default is ClusterIP.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give either ingress or gateway, not both
+                  rule: "!has(self.ingress) || !has(self.gateway)"
+                - message: "ingress and gateway need hosts: list at least one, such as shop.example.com"
+                  rule: "!has(self.ingress) && !has(self.gateway) || has(self.hosts) && size(self.hosts) > 0"
+                - message: "an HTTPRoute takes at most 16 hosts: list fewer, or use a wildcard"
+                  rule: "!has(self.gateway) || !has(self.hosts) || size(self.hosts) <= 16"
+              externalsecret:
+                description: A Secret fetched from a URL and mounted at /external-secret.
+                nullable: true
+                properties:
+                  base64Keys:
+                    description: Keys whose values are decoded from base64, for binary files. With env, such a variable holds its file's path.
+                    items:
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: use a Secret's key, of up to 253 letters, digits, '-', '_' and '.'
+                        rule: self.matches('^[-._a-zA-Z0-9]+$') && self != '.' && !self.startsWith('..')
+                    maxItems: 256
+                    type: array
+                  env:
+                    description: Whether the containers also get the keys as environment variables. Their own variables win.
+                    nullable: true
+                    type: boolean
+                  headersSecret:
+                    description: "A Secret whose keys and values become request headers. It needs the label example.delivion.de/secret-headers: \"true\"."
+                    nullable: true
+                    type: string
+                  path:
+                    description: A JSON Pointer to the object that holds the keys, such as /data/data.
+                    nullable: true
+                    type: string
+                  refreshInterval:
+                    description: How often to fetch again, such as 5m. When absent, never on a timer.
+                    nullable: true
+                    type: string
+                  reload:
+                    description: Set it to true to fetch again. The reconciler sets it back after a fetch that worked.
+                    nullable: true
+                    type: boolean
+                  url:
+                    description: An http or https URL that answers with a JSON object. Empty means no external secret.
+                    nullable: true
+                    type: string
+                type: object
+              migrate:
+                description: A command that has to succeed once, as a Job, before a version of the template gets any pod.
+                nullable: true
+                properties:
+                  args:
+                    description: Replaces the container's args.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  backupFirst:
+                    description: Whether a backup has to succeed before each version's migration. It needs database.spec.backup.
+                    nullable: true
+                    type: boolean
+                  command:
+                    description: Replaces the container's command, and drops its args.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  timeout:
+                    description: How long the migration may take, such as 10m. The default is 30m.
+                    nullable: true
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give a command or args, or the job would run the app itself
+                  rule: has(self.command) || has(self.args)
+              minReadySeconds:
+                description: How long a new pod has to be ready to count as available, as on a Deployment.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              progressDeadlineSeconds:
+                description: How long a rollout may make no progress before it counts as stuck, as on a Deployment.
+                format: int32
+                minimum: 1.0
+                nullable: true
+                type: integer
+              replicas:
+                description: How many pods to run. When absent, the count is left to whoever scales the Deployment.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              revisionHistoryLimit:
+                description: How many old ReplicaSets to keep, as on a Deployment.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              strategy:
+                description: How pods are replaced, as on a Deployment.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              suspend:
+                description: While true, no child is written.
+                nullable: true
+                type: boolean
+              template:
+                description: A whole pod template, as on a Deployment.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              workers:
+                description: More Deployments that run the template's first container, and that no Service selects.
+                items:
+                  properties:
+                    args:
+                      description: Replaces the container's args.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    command:
+                      description: Replaces the container's command, and drops its args.
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    name:
+                      description: Makes the Deployment <app>-worker-<name>.
+                      maxLength: 40
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      description: How many pods to run. When absent, the count is left to whoever scales the Deployment.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    resources:
+                      description: Replaces the container's requests and limits.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                nullable: true
+                type: array
+                x-kubernetes-validations:
+                - message: a name is repeated; give each its own name
+                  rule: self.all(a, self.exists_one(b, a.name == b.name))
+            required:
+            - template
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the reconciler last saw.
+            nullable: true
+            properties:
+              availableReplicas:
+                description: The Deployment's pods that are available.
+                format: int64
+                nullable: true
+                type: integer
+              children:
+                additionalProperties:
+                  properties:
+                    object:
+                      description: Hashes of what was asked for and of what the server stored, as "want/got", without the pod template.
+                      type: string
+                    pods:
+                      description: The same for the pod template.
+                      nullable: true
+                      type: string
+                  required:
+                  - object
+                  type: object
+                description: The reconciler's own record of each child, by which it tells drift from what the server adds.
+                type: object
+              conditions:
+                description: Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady and Migrated.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              database:
+                description: The database's instances.
+                nullable: true
+                properties:
+                  lastBackupTime:
+                    description: When the last good backup began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  migrationBackup:
+                    description: The backup that was taken before the last migration.
+                    nullable: true
+                    properties:
+                      time:
+                        description: The time to give as restore.before. It is absent if the database had no tables.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      version:
+                        description: A hash of the version that it was taken for, while that version is in the spec.
+                        nullable: true
+                        type: string
+                    type: object
+                  readyReplicas:
+                    description: The instances that accept connections.
+                    format: int64
+                    type: integer
+                  replicas:
+                    description: The instances that exist.
+                    format: int64
+                    type: integer
+                  restore:
+                    description: Which backup the database was restored from, or why the restore was skipped.
+                    nullable: true
+                    type: string
+                required:
+                - readyReplicas
+                - replicas
+                type: object
+              formerChildren:
+                description: Former children that the template's envFrom still names, and that are left out of the pods.
+                items:
+                  type: string
+                type: array
+              lastFetchTime:
+                description: When the external secret was last fetched.
+                format: date-time
+                nullable: true
+                type: string
+              migratedVersion:
+                description: A hash of the last version whose migration succeeded.
+                nullable: true
+                type: string
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes. It is -1 until a reconciler has reported.
+                format: int64
+                nullable: true
+                type: integer
+              readyReplicas:
+                description: The Deployment's pods that are ready.
+                format: int64
+                nullable: true
+                type: integer
+              replicas:
+                description: The Deployment's pods.
+                format: int64
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the app's pods.
+                nullable: true
+                type: string
+              unavailableReplicas:
+                description: The Deployment's pods that are wanted and not available.
+                format: int64
+                nullable: true
+                type: integer
+              updatedReplicas:
+                description: The Deployment's pods that run the current template.
+                format: int64
+                nullable: true
+                type: integer
+              urls:
+                description: The addresses of expose.hosts. Behind a Gateway, https is assumed.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: Application
+        type: object
+        x-kubernetes-validations:
+        - message: "spec.progressDeadlineSeconds: use more than minReadySeconds"
+          rule: "!has(self.spec.minReadySeconds) || !has(self.spec.progressDeadlineSeconds) || self.spec.progressDeadlineSeconds > self.spec.minReadySeconds"
+        - message: "the name becomes a label value: use at most 63 characters"
+          rule: size(self.metadata.name) <= 63
+        - message: with a database, use a name of at most 40 characters that starts with a letter and has no dots
+          rule: "!has(self.spec.database) || !has(self.spec.database.enable) || !self.spec.database.enable || self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$')"
+        - message: with migrate, use a name of at most 55 characters
+          rule: "!has(self.spec.migrate) || size(self.metadata.name) <= 55"
+        - message: "shorten a name in spec.cronJobs: with the Application's name it may have 46 characters"
+          rule: "!has(self.spec.cronJobs) || self.spec.cronJobs.all(job, size(self.metadata.name) + size(job.name) <= 46)"
+        - message: "with expose, the name becomes a Service's: start it with a letter and use no dots"
+          rule: "!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$')"
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}
