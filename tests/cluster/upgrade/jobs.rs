@@ -130,8 +130,7 @@ fn what_a_release_began_finishes_with_the_job_that_it_made(mode: Mode) {
         let ns = recorded_namespace(&plane);
         load(&ns, &release.objects());
         let audit_start = plane.audit_end();
-        let reconciler = ns.start(mode, &[]);
-        ns.assert_idle(&reconciler);
+        let reconciler = start_and_settle(&ns, mode);
 
         finish_migration(
             &ns,

@@ -117,3 +117,19 @@ fn creations_and_deletions(ns: &Ns, from: u64) -> Vec<String> {
         .map(|it| format!("{} {}/{}", it.verb, it.resource, it.name))
         .collect()
 }
+
+/// Starts today's binary, and waits until it has planned every Application and writes no more.
+fn start_and_settle(ns: &Ns, mode: Mode) -> Reconciler {
+    let reconciler = ns.start(mode, &[]);
+    // Ticks can pass before the last Application's turn. A new generation shows that it has come.
+    for application in ns.list("applications") {
+        if application["spec"]["suspend"] == true {
+            continue;
+        }
+        let name = name_of(&application);
+        ns.edit(&name, json!({"suspend": false}));
+        ns.synced(&name);
+    }
+    ns.assert_idle(&reconciler);
+    reconciler
+}

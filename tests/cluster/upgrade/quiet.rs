@@ -75,6 +75,7 @@ fn assert_children_are_kept(ns: &Ns, before: &Objects, audit_start: u64) {
 /// With the reason of each condition by its type, and without the hashes of children that may change.
 fn lasting_status(application: &Value) -> Value {
     let mut status = application["status"].clone();
+    remove(&mut status, &["observedGeneration"]);
     let conditions = items(&status["conditions"]).iter();
     let reasons = conditions.map(|it| (text(&it["type"]), it["reason"].clone()));
     status["conditions"] = Value::Object(reasons.collect());
@@ -92,7 +93,9 @@ fn lasting_status(application: &Value) -> Value {
 fn assert_application_is_kept(ns: &Ns, before: &Value) {
     let name = name_of(before);
     let now = ns.get(&format!("applications/{name}"));
-    assert_eq!(now["spec"], before["spec"]);
+    // `start_and_settle` has spelled the default out.
+    let spec = merged(json!({"suspend": false}), before["spec"].clone());
+    assert_eq!(now["spec"], spec);
     assert_eq!(
         now["metadata"]["finalizers"],
         before["metadata"]["finalizers"]
@@ -109,26 +112,17 @@ fn assert_upgrade_is_quiet(ns: &Ns, release: &Release, mode: Mode) {
 
     // The recorded URLs are on loopback, which is not allowed here. So a fetch would reach nobody,
     // and would be counted as a failure.
-    let reconciler = ns.start(mode, &[]);
-    wait("today's scripts", || stored_scripts(ns) == todays_scripts());
-    ns.assert_idle(&reconciler);
+    let reconciler = start_and_settle(ns, mode);
     assert_children_are_kept(ns, &before, audit_start);
     for application in &applications {
         assert_application_is_kept(ns, application);
     }
 
-    // A new generation shows that each Application was planned, and resumes the suspended one.
-    for application in &applications {
-        let name = name_of(application);
-        let reason = match application["spec"]["suspend"].as_bool() {
-            Some(true) => "Ready".into(),
-            _ => text(&lasting_status(application)["conditions"]["Ready"]),
-        };
-        ns.edit(&name, json!({"suspend": false}));
-        ns.condition(&name, "Ready", &reason);
-    }
+    ns.edit("suspended", json!({"suspend": false}));
+    ns.condition("suspended", "Ready", "Ready");
     ns.assert_idle(&reconciler);
     assert_children_are_kept(ns, &before, audit_start);
+    assert_eq!(stored_scripts(ns), todays_scripts());
     assert_eq!(reconciler.metric("fetches_total"), 0.0);
     let claims = ns.list("persistentvolumeclaims");
     assert!(!claims.is_empty());
