@@ -131,6 +131,7 @@ fn what_a_release_began_finishes_with_the_job_that_it_made(mode: Mode) {
         load(&ns, &release.objects());
         let audit_start = plane.audit_end();
         let reconciler = start_and_settle(&ns, mode);
+        assert_eq!(creations_and_deletions(&ns, audit_start), [""; 0]);
 
         finish_migration(
             &ns,
