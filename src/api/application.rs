@@ -8,9 +8,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    ApplicationStatus, Backup, Expose, Hidden, Metadata, Migrate, Restore, ScheduledJob, Worker,
-};
+use super::{ApplicationStatus, Backup, Expose, Metadata, Migrate, Restore, ScheduledJob, Worker};
+use crate::objects::Hidden;
 
 type Strings = BTreeMap<String, String>;
 

@@ -12,11 +12,11 @@ use clap::{
 };
 use kube::core::Selector;
 
-use crate::api::names;
 use crate::cluster::{Scope, parse_selector};
 use crate::error::Error;
 use crate::fetch::Allowed;
 use crate::manifest::{Depth, Files, Placed};
+use crate::objects::names;
 use crate::plan::Flags;
 use crate::telemetry::logging::LogFormat;
 

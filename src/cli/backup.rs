@@ -6,11 +6,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{output, status};
-use crate::api::names;
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
-use crate::objects::{JobState, Kind, Object};
-use crate::plan::Verb;
+use crate::objects::{JobState, Kind, Object, Verb, names};
 use crate::plan::outcome::{self, Report};
 use crate::telemetry::logging;
 

@@ -14,10 +14,11 @@ use clap::CommandFactory;
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use crate::api::{Application, names};
+use crate::api::Application;
 use crate::cluster::{Cluster, connect};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Reading};
+use crate::objects::names;
 use crate::preview::render::Secrets;
 use crate::telemetry::logging;
 use crate::{format, tls};

@@ -355,7 +355,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::names;
+    use crate::objects::names;
 
     fn app(name: &str, uid: &str, version: u64) -> Object {
         let metadata = json!({

@@ -11,9 +11,8 @@ use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::pool::Pool;
-use crate::api::names;
 use crate::error::{Error, Result};
-use crate::objects::{Object, items};
+use crate::objects::{Object, items, names};
 use crate::text::{printable, scrub, shorten};
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);

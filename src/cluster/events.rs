@@ -1,14 +1,14 @@
 //! Events on an Application.
 
 use http::Method;
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
 use super::client::{Call, Client, write_query};
-use crate::api::names;
 use crate::error::Result;
-use crate::objects::Object;
+use crate::objects::{Object, names};
 use crate::text::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -5,27 +5,21 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use futures::future::{join_all, join3};
+use futures::future::join_all;
 use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::list::{Listed, Lister};
 use super::requests::{List, PAGE};
+use super::scope::Collection;
 use super::snapshot::Family;
-use super::{Cluster, Part, watch};
+use super::{Cluster, Part};
 use crate::error::{Error, Result};
 use crate::objects::Kind;
 
 /// During a backlog, children are listed in one round of this many.
 const BACKLOG_ROUNDS: u64 = 5;
-
-/// One kind in one part of the scope, which is what one list or one watch covers.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Collection {
-    pub part: Part,
-    pub kind: Kind,
-}
 
 /// How far the cache can be trusted for a collection.
 #[derive(Clone, PartialEq)]
@@ -74,7 +68,7 @@ impl<'a> Feed<'a> {
     }
 
     /// What every part of the scope reads, the Application first.
-    fn collections(&self, part: Part) -> Vec<Collection> {
+    pub(super) fn collections(&self, part: Part) -> Vec<Collection> {
         let kinds = Kind::always_listed();
         kinds.map(|kind| Collection { part, kind }).collect()
     }
@@ -166,48 +160,18 @@ impl<'a> Feed<'a> {
         join_all(self.parts().map(|part| self.poll_part(part, period))).await;
     }
 
-    /// Follows every collection with a watch. Never returns.
-    pub async fn watch(&self, period: Duration) {
-        let collections = self.parts().flat_map(|part| self.collections(part));
-        let watches = collections.map(|collection| self.watch_always(collection, period));
-        let optional = self
-            .parts()
-            .flat_map(|part| Kind::listed_when_used().map(move |kind| Collection { part, kind }));
-        let optional = optional.map(|collection| self.watch_while_used(collection, period));
-        // Back-offs and refreshes come due with no event to announce them.
-        let clock = async {
-            loop {
-                sleep(period).await;
-                self.end_round();
-            }
-        };
-        join3(join_all(watches), join_all(optional), clock).await;
+    /// Tells of each change in which optional collections are in use.
+    pub(super) fn in_use(&self) -> tokio::sync::watch::Receiver<BTreeSet<Collection>> {
+        self.in_use.subscribe()
     }
 
-    async fn watch_always(&self, collection: Collection, period: Duration) {
-        // A shard has to know its Applications before it can tell whose children it is shown.
-        if self.cluster.scope.selector.is_some() && collection.kind != Kind::Application {
-            let applications = Collection {
-                kind: Kind::Application,
-                ..collection
-            };
-            while self.state(applications) == State::Unread {
-                sleep(Duration::from_millis(20)).await;
-            }
-        }
-        watch::follow(self, collection, period).await;
+    pub(super) fn is_unread(&self, collection: Collection) -> bool {
+        self.state(collection) == State::Unread
     }
 
-    async fn watch_while_used(&self, collection: Collection, period: Duration) {
-        let mut in_use = self.in_use.subscribe();
-        while in_use.wait_for(|it| it.contains(&collection)).await.is_ok() {
-            tokio::select! {
-                () = watch::follow(self, collection, period) => {}
-                _ = in_use.wait_for(|it| !it.contains(&collection)) => {}
-            }
-            self.mark_expired(collection);
-            self.unwatched.borrow_mut().remove(&collection);
-        }
+    pub(super) fn mark_unused(&self, collection: Collection) {
+        self.mark_expired(collection);
+        self.unwatched.borrow_mut().remove(&collection);
     }
 
     async fn poll_part(&self, part: Part, period: Duration) {
@@ -243,7 +207,7 @@ impl<'a> Feed<'a> {
         self.has_backlog.get() && self.is_current(part) && !is_their_turn
     }
 
-    fn end_round(&self) {
+    pub(super) fn end_round(&self) {
         self.cluster.cache.borrow_mut().tidy();
         self.request_tick();
     }

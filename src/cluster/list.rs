@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::cache::Sighting;
-use super::feed::Collection;
 use super::requests::List;
+use super::scope::Collection;
 use super::{Cluster, Part, Query, parse};
 use crate::error::Result;
 use crate::objects::Kind;

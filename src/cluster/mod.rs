@@ -16,7 +16,7 @@ mod requests;
 mod scope;
 mod selector;
 pub mod snapshot;
-mod watch;
+pub mod watch;
 
 use std::cell::RefCell;
 use std::time::Instant;
@@ -30,10 +30,8 @@ pub use requests::Query;
 pub use scope::{Part, Scope};
 pub use selector::parse_selector;
 
-use crate::api::names;
 use crate::error::{Error, Result};
-use crate::objects::{AppId, Object, Ref};
-use crate::plan::View;
+use crate::objects::{AppId, Object, Ref, names};
 use cache::{Cache, Key};
 use snapshot::Snapshot;
 
@@ -61,7 +59,7 @@ impl Cluster {
     }
 
     /// One Application and its children, as cached. Those whose text is not kept are read.
-    pub async fn view(&self, id: &AppId) -> Result<View> {
+    pub async fn members(&self, id: &AppId) -> Result<Vec<(Ref, Option<Object>)>> {
         let family = self.cache.borrow().families().get(id).cloned();
         if family
             .as_ref()
@@ -75,15 +73,15 @@ impl Cluster {
                 HEAVIEST_FAMILY >> 20
             )));
         }
-        let mut view = View::empty(id.clone());
+        let mut members = Vec::new();
         for (member, packed) in family.iter().flat_map(|family| &family.members) {
             let object = match packed.unpack() {
                 Some(object) => Some(object),
                 None => self.read(&id.namespace, member).await?,
             };
-            view.put(member.clone(), object);
+            members.push((member.clone(), object));
         }
-        Ok(view)
+        Ok(members)
     }
 
     pub fn pack(&self, object: &Object) -> Packed {

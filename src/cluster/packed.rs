@@ -175,7 +175,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::api::names;
+    use crate::objects::names;
 
     fn noise(length: usize) -> String {
         Alphanumeric.sample_string(&mut rand::rng(), length)

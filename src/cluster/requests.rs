@@ -8,10 +8,8 @@ use serde_json::json;
 
 use super::client::{Call, Client, write_query};
 use super::{page, parse};
-use crate::api::names;
 use crate::error::{Error, Result};
-use crate::objects::{Kind, Object, Ref};
-use crate::plan::{Action, Verb};
+use crate::objects::{Kind, Object, Ref, Verb, names};
 
 pub const PAGE: u32 = 250;
 /// How often a list starts again because the server has forgotten the version of its first page.
@@ -181,47 +179,27 @@ impl Client {
         }
     }
 
-    /// Carries out an action, provided that its object is still at `version`. Returns what is
-    /// stored afterwards.
-    pub async fn write(
+    /// Deletes the object if it is still at `version`. Returns it if a finalizer keeps it for now.
+    pub async fn delete(
         &self,
         namespace: &str,
-        action: &Action,
-        version: &str,
-        dry_run: bool,
-    ) -> Result<Option<Object>> {
-        let Some(after) = &action.after else {
-            return self.delete(namespace, action, version, dry_run).await;
-        };
-        let mut object = after.clone();
-        if action.verb == Verb::Update {
-            object.json["metadata"]["resourceVersion"] = version.into();
-        }
-        self.store(&object, action.verb, dry_run).await.map(Some)
-    }
-
-    /// Returns the object if a finalizer keeps it for now.
-    async fn delete(
-        &self,
-        namespace: &str,
-        action: &Action,
+        object: &Object,
         version: &str,
         dry_run: bool,
     ) -> Result<Option<Object>> {
         // Orphaning changes only the version, and re-creating changes the UID.
-        let uid = action.before.as_ref().map(Object::uid);
         let options = json!({
-            "preconditions": {"uid": uid, "resourceVersion": version},
+            "preconditions": {"uid": object.uid(), "resourceVersion": version},
             "propagationPolicy": "Background",
             "dryRun": dry_run.then_some(["All"]),
         });
-        let mut path = path(namespace, &action.target);
+        let mut path = path(namespace, &object.to_ref());
         if dry_run {
             // The server goes by the body. The query is what shows in an audit log.
             path.push_str("?dryRun=All");
         }
         match self.call(Call::write(Method::DELETE, path, &options)).await {
-            Ok(body) => Ok(parse::object(action.target.kind, &body).filter(Object::is_deleting)),
+            Ok(body) => Ok(parse::object(object.kind, &body).filter(Object::is_deleting)),
             Err(error) if error.is_missing() => Ok(None),
             Err(error) => Err(error),
         }

@@ -6,8 +6,7 @@ use kube::core::{Selector, SelectorExt};
 
 use super::Query;
 use super::requests::PAGE;
-use crate::api::names;
-use crate::objects::{Kind, Object, entries};
+use crate::objects::{Kind, Object, entries, names};
 
 pub struct Scope {
     /// What is listed separately: some namespaces, or one None for all of them.
@@ -19,6 +18,13 @@ pub struct Scope {
 /// One of a scope's `parts`. Each is read on its own, and can fail on its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Part(usize);
+
+/// One kind in one part of the scope, which is what one list or one watch covers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Collection {
+    pub part: Part,
+    pub kind: Kind,
+}
 
 impl Scope {
     pub fn each_part(&self) -> impl Iterator<Item = Part> {

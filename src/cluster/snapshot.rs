@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::packed::{Facts, Packed};
 use crate::objects::{AppId, Kind, Ref};
-use crate::plan::View;
 
 pub type Snapshot = BTreeMap<AppId, Arc<Family>>;
 
@@ -71,17 +70,7 @@ impl Family {
     }
 }
 
-impl View {
-    /// The fingerprint of the family as this view has it.
-    pub fn fingerprint(&self) -> u64 {
-        let others = self.objects.values().flatten();
-        let objects = self.application.iter().chain(others);
-        let members = objects.filter(|object| object.family() == Some(&self.id.name));
-        fingerprint(members.map(|object| (object.kind, object.version())))
-    }
-}
-
-fn fingerprint<'a>(versions: impl Iterator<Item = (Kind, &'a str)>) -> u64 {
+pub fn fingerprint<'a>(versions: impl Iterator<Item = (Kind, &'a str)>) -> u64 {
     let mut hasher = DefaultHasher::new();
     for version in versions {
         version.hash(&mut hasher);

@@ -3,11 +3,12 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use futures::future::{join_all, join3};
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::{sleep, sleep_until};
 
 use super::changes::{Change, Changes};
-use super::feed::Collection;
+use super::scope::Collection;
 use super::{Feed, parse, requests};
 use crate::error::{Error, Result};
 use crate::objects::Kind;
@@ -44,8 +45,51 @@ impl From<Error> for Interruption {
     }
 }
 
+/// Follows every collection with a watch. Never returns.
+pub async fn all(feed: &Feed<'_>, period: Duration) {
+    let collections = feed.parts().flat_map(|part| feed.collections(part));
+    let watches = collections.map(|collection| watch_always(feed, collection, period));
+    let optional = feed
+        .parts()
+        .flat_map(|part| Kind::listed_when_used().map(move |kind| Collection { part, kind }));
+    let optional = optional.map(|collection| watch_while_used(feed, collection, period));
+    // Back-offs and refreshes come due with no event to announce them.
+    let clock = async {
+        loop {
+            sleep(period).await;
+            feed.end_round();
+        }
+    };
+    join3(join_all(watches), join_all(optional), clock).await;
+}
+
+async fn watch_always(feed: &Feed<'_>, collection: Collection, period: Duration) {
+    // A shard has to know its Applications before it can tell whose children it is shown.
+    if feed.cluster.scope.selector.is_some() && collection.kind != Kind::Application {
+        let applications = Collection {
+            kind: Kind::Application,
+            ..collection
+        };
+        while feed.is_unread(applications) {
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+    follow(feed, collection, period).await;
+}
+
+async fn watch_while_used(feed: &Feed<'_>, collection: Collection, period: Duration) {
+    let mut in_use = feed.in_use();
+    while in_use.wait_for(|it| it.contains(&collection)).await.is_ok() {
+        tokio::select! {
+            () = follow(feed, collection, period) => {}
+            _ = in_use.wait_for(|it| !it.contains(&collection)) => {}
+        }
+        feed.mark_unused(collection);
+    }
+}
+
 /// Never returns. After any error it lists again, since only a list proves that nothing was missed.
-pub async fn follow(feed: &Feed<'_>, collection: Collection, period: Duration) {
+async fn follow(feed: &Feed<'_>, collection: Collection, period: Duration) {
     let first_pause = period.min(FIRST_PAUSE);
     let mut pause = first_pause;
     loop {

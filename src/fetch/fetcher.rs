@@ -285,8 +285,8 @@ async fn fetch_on_a_thread(http: Http, request: Request) -> Fetched {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::Hidden;
     use crate::fetch::Policy;
+    use crate::objects::Hidden;
     use crate::plan::Source;
 
     /// The policy refuses loopback, so nothing is dialled.

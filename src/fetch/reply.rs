@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::value::RawValue;
 
-use crate::api::names;
-use crate::objects::Data;
+use crate::objects::{Data, names};
 use crate::scan::Scanner;
 use crate::text;
 

@@ -9,10 +9,9 @@ use super::schema::{self, Severity};
 use super::settings;
 use super::sources::{self, Depth, SIZE_LIMIT};
 use super::yaml::{self, Node, Step};
-use crate::api::names;
 use crate::error::{Error, Result};
 use crate::format::plural;
-use crate::objects::{Kind, Object, items, set};
+use crate::objects::{Kind, Object, items, names, set};
 use crate::text;
 
 /// An API group within this many edits of ours is a typo, and any other is someone else's.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::Object;
-use crate::api::names;
+use super::names;
 
 const HEALTHY: &str = "Cluster in healthy state";
 

@@ -6,8 +6,8 @@ use std::fmt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use serde_json::Value;
 
+use super::names;
 use super::{Object, entries, items};
-use crate::api::names;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Step {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::quantity::millis;
+use super::quantity::millis;
 
 /// The elements of an array; none for anything else.
 pub fn items(value: &Value) -> &[Value] {

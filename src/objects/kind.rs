@@ -3,8 +3,8 @@
 use k8s_openapi::api::policy::v1::PodDisruptionBudgetStatus;
 use strum::{Display, EnumString, VariantArray};
 
+use super::names;
 use super::{Object, assigned, summary};
-use crate::api::names;
 
 /// In the order in which objects are deleted: what uses something goes before what it uses.
 #[derive(

@@ -6,8 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
+use super::{Hidden, names};
 use super::{Kind, Ref, entries, items};
-use crate::api::{Hidden, names};
 
 /// The decoded content of a Secret or ConfigMap.
 pub type Data = Hidden<BTreeMap<String, Vec<u8>>>;

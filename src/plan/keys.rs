@@ -9,42 +9,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::converge::Ownership;
 use super::database::{PASSWORD, Provider};
-use super::intent::{Child, Dependency, Desired, Intent};
-use super::{App, Observed};
-use crate::api::{Hidden, names};
-use crate::objects::Object;
+use crate::objects::{Hidden, Object, names};
+use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, Ownership};
+use crate::plan::spec::App;
 
 const HASH_KEY: &str = "HASH_KEY";
 const GENERATED_PASSWORD: &str = "GENERATED_PASSWORD";
 pub const REPLICATION_PASSWORD: &str = "REPLICATION_PASSWORD";
-
-#[derive(Clone, Debug)]
-pub struct Keys {
-    /// Keys every hash of secret data.
-    pub hash_key: Hidden<String>,
-    pub password: Hidden<String>,
-    pub replication_password: Hidden<String>,
-}
-
-impl Keys {
-    pub fn from_fn(mut value: impl FnMut() -> String) -> Self {
-        Self {
-            hash_key: Hidden(value()),
-            password: Hidden(value()),
-            replication_password: Hidden(value()),
-        }
-    }
-}
-
-impl Dependency<Keys> {
-    /// Empty while the keys are not stored. A fresh key differs on every sync, and so would every
-    /// record that is made with it.
-    pub fn hash_key(&self) -> &str {
-        self.ready().map_or("", |keys| &keys.hash_key)
-    }
-}
 
 #[derive(Default)]
 pub struct KeysPlan {

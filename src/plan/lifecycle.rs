@@ -6,10 +6,10 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::converge::shield_existing_data;
-use super::intent::{Child, Intent};
-use super::{Observed, Problem, database};
-use crate::api::{Reason, names};
-use crate::objects::{Object, Ref};
+use super::database;
+use crate::api::Reason;
+use crate::objects::{Object, Ref, names};
+use crate::plan::model::{Child, Intent, Observed, Problem};
 
 /// Deletes the children of an Application of this name that no longer exists. The data is shielded
 /// first, because Argo CD goes for a claim once its StatefulSet is gone.

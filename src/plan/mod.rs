@@ -5,46 +5,41 @@
 //! it gives to later features. Only `converge` turns intents into actions.
 
 mod app;
+mod authority;
+mod backup;
 mod converge;
 mod database;
 mod diagnosis;
 mod external_secret;
-mod go_controller;
-mod hash;
-mod intent;
 mod keys;
 mod lifecycle;
-mod observed;
+mod model;
+mod parts;
 mod pause;
-mod pod;
-mod problem;
-mod progress;
-mod revision;
+mod resize;
 mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
-mod view;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use converge::{Action, Verb};
-pub use database::backup::outcome;
-pub use external_secret::{Fetch, FetchReason, Fetched, Request, Source};
-pub use keys::Keys;
-pub use problem::Problem;
+pub use backup::outcome;
+pub use converge::Action;
+pub use model::{
+    Contest, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Keys, Problem, Request, Search,
+    Source, Unavailable, View,
+};
 pub use spec::App;
-pub use view::{Contest, Failure, Flags, Inputs, Search, Unavailable, View};
 
 use crate::api::{ApplicationStatus, Reason};
 use crate::objects::{Object, Ref};
+use backup::Jobs;
+use backup::restore::{self, RestorePlan, Stage};
 use converge::{converge, converge_and_prune};
-use database::backup::restore::{self, RestorePlan, Stage};
-use database::backup::{self, Jobs};
 use database::{NewSettings, Provider};
-use intent::Intent;
-use observed::Observed;
+use model::{Intent, Observed, go_controller};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -126,7 +121,7 @@ fn plan_application(application: &Object, observed: &Observed) -> Plan {
         return plan_no_writes(application, Some(&app), observed, vec![suspended]);
     }
     let provider = Provider::of(&app, observed);
-    if let Err(conflict) = go_controller::check_takeover(&provider, observed) {
+    if let Err(conflict) = go_controller::check_takeover(observed, provider.legacy()) {
         let problems = provider.notice().into_iter().chain([conflict]).collect();
         return plan_no_writes(application, Some(&app), observed, problems);
     }

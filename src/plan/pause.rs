@@ -2,10 +2,8 @@
 
 use k8s_openapi::api::batch::v1::CronJobStatus;
 
-use super::intent::Desired;
-use super::{Observed, pod};
-use crate::api::names;
-use crate::objects::{JobState, Kind, Object, Rollout};
+use crate::objects::{JobState, Kind, Object, Rollout, names};
+use crate::plan::model::{Desired, Observed, pod};
 
 pub fn is_paused(deployment: &Object) -> bool {
     deployment.annotation(names::PAUSED).is_some()

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 
-use super::{App, Observed, Problem, app, database};
-use crate::api::{
-    ApplicationStatus, ConditionType, DatabaseStatus, MigrationBackup, Record, names,
-};
-use crate::objects::{Object, Ref};
+use super::{app, database};
+use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, MigrationBackup, Record};
+use crate::objects::{Object, Ref, names};
+use crate::plan::model::{Observed, Problem};
+use crate::plan::spec::App;
 
 /// What planning the children adds to the status.
 pub struct Findings {
@@ -101,7 +101,7 @@ fn add_backups(plan: &mut StatusPlan, application: &Object, observed: &Observed)
     let Some(database) = &mut plan.status.database else {
         return;
     };
-    let history = database::backup::history(observed);
+    let history = super::backup::history(observed);
     database.last_backup_time = history.last_backup.map(Time);
     let cause = history.problem.as_ref();
     let condition = condition(application, observed, ConditionType::BackupReady, cause);

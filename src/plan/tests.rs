@@ -14,7 +14,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::api::{Reason, names};
+use crate::api::Reason;
+use crate::objects::names;
 use world::{World, container, database, database_with_secret};
 
 /// The Rust files in a folder and below it, without the tests.

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{data, diff, tidy::tidy};
-use crate::api::names;
+use super::tidy::tidy;
+use super::{data, diff};
 use crate::objects::cloudnativepg::is_hibernated;
-use crate::objects::{AppId, Kind, Object, Ref, remove};
-use crate::plan::{Action, Verb, View};
+use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove};
+use crate::plan::{Action, View};
 
 pub struct Change {
     pub verb: Verb,

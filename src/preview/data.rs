@@ -1,8 +1,8 @@
 //! What a plan says about the database's data, where no single diff would show it.
 
-use crate::api::{ApplicationStatus, Reason, names};
-use crate::objects::{Kind, Object, Ref};
-use crate::plan::{Action, Inputs, Plan, Verb, View, plan};
+use crate::api::{ApplicationStatus, Reason};
+use crate::objects::{Kind, Object, Ref, Verb, names};
+use crate::plan::{Action, Inputs, Plan, View, plan};
 
 /// For an action that decides which data the app finds.
 pub fn warning(view: &View, action: &Action) -> Option<String> {

@@ -5,9 +5,8 @@ use similar::{ChangeTag, TextDiff};
 
 use super::masking::{MASK, annotation_pointers, is_hash, is_secret, may_hold_a_copy};
 use super::tidy::{show_given, tidy};
-use crate::api::names;
 use crate::format;
-use crate::objects::{Object, entries};
+use crate::objects::{Object, entries, names};
 use crate::plan::Action;
 
 const CONTEXT_LINES: usize = 2;

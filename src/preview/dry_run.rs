@@ -11,15 +11,16 @@ use super::change::Change;
 use super::report::{Entry, Set};
 use super::tidy::tidy;
 use super::{data, unfetched_content};
-use crate::api::{Reason, names};
+use crate::api::Reason;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::manifest::Settings;
-use crate::objects::{AppId, Kind, Object, Ref, remove};
+use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove};
 use crate::plan::{
-    Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, Verb, View, plan,
+    Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, View, plan,
 };
-use crate::reconciler::{executor::lost_race, inputs, reader};
+use crate::reconciler::executor::{lost_race, send};
+use crate::reconciler::{inputs, reader};
 
 /// An Application to plan.
 pub struct Subject {
@@ -91,7 +92,7 @@ impl<'a> Preview<'a> {
     }
 
     async fn fill(&self, entry: &mut Entry, proposal: Proposal) -> Result<()> {
-        let mut view = self.cluster.view(&entry.id).await?;
+        let mut view = reader::cached_view(self.cluster, &entry.id).await?;
         entry.set = set_of(view.application.as_ref(), &proposal);
         let is_pruned = matches!(proposal, Proposal::Delete);
         if is_pruned {
@@ -329,7 +330,7 @@ impl<'a> Preview<'a> {
             if can_be_checked(action, &actions[..index]) {
                 let version = action.before.as_ref().map_or("", Object::version);
                 let client = &self.cluster.client;
-                match client.write(namespace, action, version, true).await {
+                match send(client, namespace, action, version, true).await {
                     Ok(stored) if action.verb == Verb::Update => after = stored,
                     Ok(_) => {}
                     Err(error) => {

@@ -5,7 +5,7 @@
 use super::change::Change;
 use super::report::{Entry, Report};
 use crate::format::{plural, wrap};
-use crate::plan::Verb;
+use crate::objects::Verb;
 use crate::text::{printable, shorten};
 
 /// GitHub takes 65,536 characters. The rest is for the notes, and for the poster's own words.

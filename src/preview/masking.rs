@@ -1,7 +1,6 @@
 //! Which values a plan or `render` keeps from view.
 
-use crate::api::names;
-use crate::objects::Kind;
+use crate::objects::{Kind, names};
 
 pub const MASK: &str = "***";
 

@@ -10,8 +10,7 @@ pub mod render;
 pub mod report;
 mod tidy;
 
-use crate::api::Hidden;
-use crate::objects::Data;
+use crate::objects::{Data, Hidden};
 
 /// Stands in for the reply to a fetch, which a preview never makes.
 fn unfetched_content(value: &str) -> Data {

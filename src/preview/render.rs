@@ -1,13 +1,13 @@
 //! The children that the planner would create for an Application in an empty namespace.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::masking::{MASK, annotation_pointers, is_hash, is_secret, may_hold_a_copy};
 use super::unfetched_content;
-use crate::api::names;
-use crate::objects::{AppId, Kind, Object, remove, set};
-use crate::plan::{App, Fetch, Fetched, Flags, Inputs, Keys, Verb, View, plan};
+use crate::objects::{AppId, Kind, Object, Verb, names, remove, set};
+use crate::plan::{App, Fetch, Fetched, Flags, Inputs, Keys, View, plan};
 use crate::reconciler::inputs;
 
 /// Stands in for what only a run can know. Letters only, so that it is still found inside a URL.

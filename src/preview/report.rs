@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::change::Change;
 use crate::format::{plural, wrap};
-use crate::objects::{AppId, set};
-use crate::plan::{Awaited, Problem, Verb};
+use crate::objects::{AppId, Verb, set};
+use crate::plan::{Awaited, Problem};
 use crate::text::printable;
 
 const BOLD: Style = Style::new().bold();

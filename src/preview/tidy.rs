@@ -3,8 +3,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::quantity;
-use crate::objects::{Kind, Object, entries, items, set};
+use crate::objects::{Kind, Object, entries, items, quantity, set};
 
 /// Parent field, field, and its default as JSON. `*` is any parent.
 const DEFAULTS: &[(&str, &str, &str)] = &[

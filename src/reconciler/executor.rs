@@ -10,10 +10,10 @@ use tokio::time::sleep;
 use super::fights::Fights;
 use super::reader::{Attempt, plan_with_fresh_reads};
 use crate::api::{ApplicationStatus, Record};
-use crate::cluster::Cluster;
+use crate::cluster::{Client, Cluster};
 use crate::error::{Error, Result};
-use crate::objects::{FieldPath, Kind, Object};
-use crate::plan::{Action, Failure, Inputs, Plan, Verb, View};
+use crate::objects::{FieldPath, Kind, Object, Verb};
+use crate::plan::{Action, Failure, Inputs, Plan, View};
 use crate::telemetry::{METRICS, WriteOutcome};
 use crate::text::printable;
 
@@ -146,7 +146,7 @@ impl<'a> Executor<'a> {
         let dry_run = false;
 
         let asked = Instant::now();
-        let reply = client.write(namespace, action, version, dry_run).await?;
+        let reply = send(client, namespace, action, version, dry_run).await?;
         let stored = reply.filter(|object| !dropped_last_finalizer(action, object));
 
         self.cluster
@@ -267,4 +267,24 @@ fn dropped_last_finalizer(action: &Action, reply: &Object) -> bool {
 fn random_pause(retries: u32) -> Duration {
     let longest = 10 << retries;
     Duration::from_millis(rand::random_range(0..longest))
+}
+
+/// Carries out an action, provided that its object is still at `version`. Returns what is stored
+/// afterwards.
+pub async fn send(
+    client: &Client,
+    namespace: &str,
+    action: &Action,
+    version: &str,
+    dry_run: bool,
+) -> Result<Option<Object>> {
+    let Some(after) = &action.after else {
+        let before = action.before.as_ref().expect("a delete has an object");
+        return client.delete(namespace, before, version, dry_run).await;
+    };
+    let mut object = after.clone();
+    if action.verb == Verb::Update {
+        object.json["metadata"]["resourceVersion"] = version.into();
+    }
+    client.store(&object, action.verb, dry_run).await.map(Some)
 }

@@ -24,7 +24,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep, sleep_until, timeout};
 pub use sync::inputs;
 
 use crate::cluster::snapshot::Snapshot;
-use crate::cluster::{Cluster, Feed, Part};
+use crate::cluster::{Cluster, Feed, Part, watch};
 use crate::error::{Error, Result};
 use crate::fetch::Fetcher;
 use crate::objects::AppId;
@@ -170,7 +170,7 @@ impl<'a> Reconciler<'a> {
         let watch = self.options.watch;
         let mut feeding = pin!(async {
             if watch {
-                feed.watch(period).await
+                watch::all(feed, period).await
             } else {
                 feed.poll(period).await
             }

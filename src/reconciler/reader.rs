@@ -6,8 +6,8 @@ use futures::{StreamExt, stream};
 
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
-use crate::objects::{AppId, Kind, Object, Ref};
-use crate::plan::{Inputs, Plan, Search, Unavailable, Verb, View, plan};
+use crate::objects::{AppId, Kind, Object, Ref, Verb};
+use crate::plan::{Inputs, Plan, Search, Unavailable, View, plan};
 
 /// Enough to read a usual app with its database in one round trip.
 const PARALLEL_READS: usize = 10;
@@ -25,6 +25,15 @@ pub enum Attempt {
 enum Found {
     AsPlanned,
     Different,
+}
+
+/// One Application and its children, as cached.
+pub async fn cached_view(cluster: &Cluster, id: &AppId) -> Result<View> {
+    let mut view = View::empty(id.clone());
+    for (member, object) in cluster.members(id).await? {
+        view.put(member, object);
+    }
+    Ok(view)
 }
 
 /// A plan that may be shown. What no list shows has been read by name, and the rest is as cached.

@@ -10,8 +10,9 @@ use rand::distr::{Alphanumeric, SampleString};
 use super::announce::{Announcer, Report};
 use super::executor::Executor;
 use super::fights::Fights;
+use super::reader::cached_view;
 use crate::api::{ApplicationStatus, ConditionType, Record};
-use crate::cluster::{Cluster, Packed};
+use crate::cluster::{Cluster, Packed, snapshot};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
 use crate::plan::{Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, Unavailable, View};
@@ -89,7 +90,7 @@ pub fn inputs(flags: Flags, fetched: Option<Fetched>) -> Inputs {
 
 pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: Inputs) -> Synced {
     let began = Instant::now();
-    let (mut view, viewed) = match cluster.view(&id).await {
+    let (mut view, viewed) = match cached_view(cluster, &id).await {
         Ok(view) => (view, Ok(())),
         Err(error) => (View::empty(id.clone()), Err(error)),
     };
@@ -125,7 +126,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
     };
     memory.announcer.tell(&cluster.client, &report).await;
 
-    let fingerprint = view.fingerprint();
+    let fingerprint = fingerprint(&view);
     let status = stored_status(&view);
     let plan = result.ok();
     let expires = plan.as_ref().and_then(|plan| plan.expires);
@@ -170,6 +171,14 @@ fn outcome(result: &Result<Plan>, executor: &Executor, earlier_failures: usize) 
         Ok(plan) if plan.has_failure() => Outcome::Problem,
         Ok(_) => Outcome::Fine,
     }
+}
+
+/// Of the family as this view has it.
+fn fingerprint(view: &View) -> u64 {
+    let others = view.objects.values().flatten();
+    let objects = view.application.iter().chain(others);
+    let members = objects.filter(|object| object.family() == Some(&view.id.name));
+    snapshot::fingerprint(members.map(|object| (object.kind, object.version())))
 }
 
 fn stored_status(view: &View) -> ApplicationStatus {

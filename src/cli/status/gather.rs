@@ -5,10 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
 use super::trouble::{self, Event, Termination};
-use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, names};
+use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus};
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
-use crate::objects::{Kind, Object, entries};
+use crate::objects::{Kind, Object, entries, names};
 use crate::telemetry::logging;
 
 #[derive(Serialize)]

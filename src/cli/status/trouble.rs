@@ -5,8 +5,7 @@ use k8s_openapi::api::core::v1::ContainerStatus;
 use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
-use crate::api::names;
-use crate::objects::{Kind, Object, PodState, Warning};
+use crate::objects::{Kind, Object, PodState, Warning, names};
 
 const MOST_EVENTS: usize = 5;
 

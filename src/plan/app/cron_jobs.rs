@@ -3,11 +3,12 @@
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec, JobSpec, JobTemplateSpec};
 use serde_json::Value;
 
-use super::role::Role;
-use crate::api::{ScheduledJob, given, names};
-use crate::objects::{Kind, Object};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{App, Observed, pause};
+use crate::api::{ScheduledJob, given};
+use crate::objects::{Kind, Object, names};
+use crate::plan::app::command::Command;
+use crate::plan::model::{Child, Desired, Intent, Observed};
+use crate::plan::pause;
+use crate::plan::spec::App;
 
 /// With no `template`, the CronJobs that exist keep their pods and still follow their schedules.
 /// None is created, and none is pruned, since it may be giving way to one of another name, unless
@@ -44,7 +45,7 @@ fn cron_job(
     job: &ScheduledJob,
     template: Option<&Value>,
 ) -> Desired {
-    let role = Role {
+    let command = Command {
         name: format!("cron-{}", job.name),
         command: &job.command,
         args: &job.args,
@@ -67,6 +68,6 @@ fn cron_job(
         },
         ..CronJob::default()
     };
-    let template = template.map(|template| role.job_template(observed, template));
+    let template = template.map(|template| command.job_template(observed, template));
     Desired::workload(names::cron_job(app.name, &job.name), &cron_job, template)
 }

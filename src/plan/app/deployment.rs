@@ -5,10 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::api::names;
-use crate::objects::{Object, set};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{App, Observed, pause};
+use crate::objects::{Object, names, set};
+use crate::plan::model::{Child, Desired, Intent, Observed};
+use crate::plan::pause;
+use crate::plan::spec::App;
 
 /// With no `template`, a Deployment is not created, and an existing one keeps its pods and still
 /// scales.

@@ -5,8 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::api::Reason;
 use crate::objects::{Kind, Ref};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{App, Problem};
+use crate::plan::model::{Child, Desired, Intent, Problem};
+use crate::plan::spec::App;
 
 pub fn plan(app: &App) -> Intent {
     let Some(spec) = &app.spec.disruption_budget else {

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::names;
-use crate::objects::Ref;
-use crate::plan::{App, Observed, pod};
+use crate::objects::{Ref, names};
+use crate::plan::model::{Observed, pod};
+use crate::plan::spec::App;
 
 #[derive(Default)]
 pub struct Departed {

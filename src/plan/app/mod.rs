@@ -1,11 +1,11 @@
 //! The app itself: its migration, its workloads, and what stands in front of them.
 
+mod command;
 mod cron_jobs;
 mod deployment;
 mod disruption_budget;
 mod former_children;
 mod migration;
-mod role;
 pub mod route;
 pub mod service;
 mod template;
@@ -16,16 +16,16 @@ use std::time::Duration;
 
 pub use migration::Gate;
 
-use super::database::backup::Jobs;
-use super::database::backup::restore::{RestorePlan, Stage};
+use super::backup::Jobs;
+use super::backup::restore::{RestorePlan, Stage};
 use super::database::{DatabasePlan, Provider};
+use super::diagnosis::progress::{self, Lag, Pods, Readiness};
 use super::external_secret::Mount;
-use super::intent::{Child, Dependency, Intent};
-use super::problem::Impact;
-use super::progress::{self, Lag, Pods, Readiness};
-use super::{App, Keys, Observed, Problem, pause};
-use crate::api::{MigrationBackup, Reason, names};
-use crate::objects::{Kind, Object, Ref, Rollout};
+use super::pause;
+use crate::api::{MigrationBackup, Reason};
+use crate::objects::{Kind, Object, Ref, Rollout, names};
+use crate::plan::model::{Child, Dependency, Impact, Intent, Keys, Observed, Problem};
+use crate::plan::spec::App;
 
 const PODS: Pods = Pods {
     noun: "pods",

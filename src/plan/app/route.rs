@@ -7,11 +7,10 @@ use k8s_openapi::api::networking::v1::{
 };
 use serde_json::json;
 
-use crate::api::{Expose, Gateway, Reason, given, names};
-use crate::objects::{Kind, Object, Ref, Route, set};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::problem::Impact;
-use crate::plan::{App, Observed, Problem};
+use crate::api::{Expose, Gateway, Reason, given};
+use crate::objects::{Kind, Object, Ref, Route, names, set};
+use crate::plan::model::{Child, Desired, Impact, Intent, Observed, Problem};
+use crate::plan::spec::App;
 
 const KINDS: [Kind; 2] = [Kind::Ingress, Kind::HTTPRoute];
 

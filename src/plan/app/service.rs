@@ -4,10 +4,10 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Map, Value, json};
 
-use crate::api::{Expose, Reason, names};
-use crate::objects::{Object, items, set};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{App, Observed, Problem};
+use crate::api::{Expose, Reason};
+use crate::objects::{Object, items, names, set};
+use crate::plan::model::{Child, Desired, Intent, Observed, Problem};
+use crate::plan::spec::App;
 
 /// Either of these makes a Service headless.
 const ADDRESS_FIELDS: [&str; 2] = ["clusterIP", "clusterIPs"];

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::Configuration;
-use crate::api::names;
-use crate::objects::{Ref, items, set};
-use crate::plan::database::authority;
-use crate::plan::hash::hash;
-use crate::plan::{App, pod};
+use crate::objects::{Ref, items, names, set};
+use crate::plan::authority;
+use crate::plan::model::{hash, pod};
+use crate::plan::spec::App;
 
 const VOLUME: &str = "externalsecret";
 const MOUNT_PATH: &str = "/external-secret";

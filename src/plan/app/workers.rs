@@ -5,13 +5,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 use super::PODS;
-use super::role::Role;
-use crate::api::{Worker, names};
-use crate::objects::{Kind, Object, Rollout, set};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::problem::Impact;
-use crate::plan::progress::{self, Readiness};
-use crate::plan::{App, Observed, pause, pod};
+use crate::api::Worker;
+use crate::objects::{Kind, Object, Rollout, names, set};
+use crate::plan::app::command::Command;
+use crate::plan::diagnosis::progress::{self, Readiness};
+use crate::plan::model::{Child, Desired, Impact, Intent, Observed, pod};
+use crate::plan::pause;
+use crate::plan::spec::App;
 
 /// With no `template`, the workers that exist keep their pods and still scale. None is created, and
 /// none is pruned, since it may be giving way to one of another name, unless all
@@ -44,7 +44,7 @@ fn deployment(
     worker: &Worker,
     template: Option<&Value>,
 ) -> Desired {
-    let role = Role {
+    let command = Command {
         name: format!("worker-{}", worker.name),
         command: &worker.command,
         args: &worker.args,
@@ -54,7 +54,7 @@ fn deployment(
         spec: DeploymentSpec {
             replicas: worker.replicas,
             selector: LabelSelector {
-                match_labels: Some(pod::role_labels(app.name, &role.name)),
+                match_labels: Some(pod::role_labels(app.name, &command.name)),
                 ..LabelSelector::default()
             },
             ..DeploymentSpec::default()
@@ -62,7 +62,7 @@ fn deployment(
         ..Deployment::default()
     };
     let target = names::worker(app.name, &worker.name);
-    let template = template.map(|template| role.template(observed, template));
+    let template = template.map(|template| command.template(observed, template));
     let mut desired = Desired::workload(target, &deployment, template);
     // An app that must not run two versions at once has the same need in its workers.
     set(

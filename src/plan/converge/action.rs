@@ -4,15 +4,7 @@ use std::fmt;
 
 use super::drift::Expectation;
 use crate::api::Record;
-use crate::objects::{Object, Ref};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Verb {
-    Create,
-    Update,
-    Delete,
-}
+use crate::objects::{Object, Ref, Verb};
 
 #[derive(Clone, Debug)]
 pub struct Action {

@@ -8,9 +8,9 @@
 use serde_json::{Map, Value, json};
 
 use super::metadata;
-use crate::api::{Hashes, Hidden, Record};
-use crate::objects::{Object, remove, set};
-use crate::plan::hash::hash;
+use crate::api::{Hashes, Record};
+use crate::objects::{Hidden, Object, remove, set};
+use crate::plan::model::hash;
 
 /// Why a child has to be written. Later variants are the better explanation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -5,8 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::names;
-use crate::objects::{entries, set};
+use crate::objects::{entries, names, set};
 
 #[derive(Clone, Copy)]
 enum Group {

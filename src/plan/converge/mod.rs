@@ -4,8 +4,8 @@
 mod action;
 mod drift;
 mod metadata;
-mod ownership;
 mod prune;
+pub mod revision;
 mod shield;
 mod step;
 #[cfg(test)]
@@ -15,14 +15,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-pub use action::{Action, Verb};
-pub use ownership::Ownership;
+pub use action::Action;
 pub use shield::shield_existing_data;
 
-use super::intent::{Child, Desired, Intent};
-use super::{Observed, Problem, Unavailable};
 use crate::api::{Reason, Record};
 use crate::objects::{Object, Ref, set};
+use crate::plan::model::{Child, Desired, Intent, Observed, Ownership, Problem, Unavailable};
 use step::Step;
 
 pub struct Converged {

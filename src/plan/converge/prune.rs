@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Drafts, draft_or_live};
 use crate::objects::{JobState, Kind, Object, Ref, Rollout};
-use crate::plan::{Observed, pod};
+use crate::plan::model::{Observed, pod};
 
 /// Our children that no intent keeps, in the order for deleting them. Data is never among them.
 pub fn unwanted<'a>(observed: &Observed<'a>, kept: &BTreeSet<Ref>) -> Vec<&'a Object> {

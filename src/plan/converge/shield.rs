@@ -7,11 +7,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Action, Verb};
-use crate::api::names;
-use crate::objects::Object;
-use crate::plan::Observed;
-use crate::plan::intent::{Child, Intent};
+use super::Action;
+use crate::objects::{Object, Verb, names};
+use crate::plan::model::{Child, Intent, Observed};
 
 /// Each annotation, and an option that its list needs.
 const OPTIONS: [(&str, &str); 3] = [

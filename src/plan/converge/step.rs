@@ -3,12 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde_json::json;
 
+use super::Action;
 use super::drift::{Cause, Expectation};
-use super::{Action, Ownership};
-use crate::api::{Reason, Record, names};
-use crate::objects::{Kind, Object, Ref, Rewrite};
-use crate::plan::intent::Desired;
-use crate::plan::{Contest, Observed, Problem};
+use crate::api::{Reason, Record};
+use crate::objects::{Kind, Object, Ref, Rewrite, names};
+use crate::plan::model::{Contest, Desired, Observed, Ownership, Problem};
 
 pub enum Step {
     InPlace(Record),

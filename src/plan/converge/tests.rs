@@ -3,10 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Converged, converge_and_prune};
-use crate::api::names;
-use crate::objects::{Kind, Ref};
-use crate::plan::Observed;
-use crate::plan::intent::{Child, Desired, Intent};
+use crate::objects::{Kind, Ref, names};
+use crate::plan::model::{Child, Desired, Intent, Observed};
 use crate::plan::tests::world::World;
 
 fn target(kind: Kind) -> Ref {

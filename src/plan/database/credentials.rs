@@ -10,11 +10,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::login::{self, Login, LoginNames, PASSWORD};
 use super::superuser::{self, Rights};
 use super::{Connection, DatabasePlan, ForServer, password};
-use crate::api::{DatabaseSpec, Reason, names};
-use crate::objects::{Data, Ref};
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Dependency, Desired, Intent};
-use crate::plan::{App, Keys, Observed, Problem};
+use crate::api::{DatabaseSpec, Reason};
+use crate::objects::{Data, Ref, names};
+use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, Problem, hash};
+use crate::plan::spec::App;
 
 /// One of the objects that pods get their variables from.
 struct Source {

@@ -2,10 +2,8 @@
 //! new password waits, so that no pod template changes for its sake.
 
 use super::{Connection, ForServer, LoginNames};
-use crate::api::names;
-use crate::objects::{Object, Ref};
-use crate::plan::Observed;
-use crate::plan::intent::Desired;
+use crate::objects::{Object, Ref, names};
+use crate::plan::model::{Desired, Observed};
 
 const NOTES: [&str; 2] = [names::SETTINGS, names::SETTINGS_CONTENT];
 

@@ -2,10 +2,9 @@
 //! all that it uses alone.
 
 use super::{Connection, DatabasePlan, ForServer, LoginNames};
-use crate::api::{Reason, names};
-use crate::objects::Object;
-use crate::plan::intent::{Dependency, Intent};
-use crate::plan::{Observed, Problem, go_controller, pod};
+use crate::api::Reason;
+use crate::objects::{Object, names};
+use crate::plan::model::{Dependency, Intent, Observed, Problem, go_controller, pod};
 
 pub fn find<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
     let stateful_set = observed.read(&names::stateful_set(observed.name))?;

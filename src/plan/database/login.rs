@@ -2,10 +2,10 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::authority;
-use crate::api::{DatabaseSpec, Hidden, given, names};
-use crate::objects::{Data, Ref};
-use crate::plan::Observed;
+use crate::api::{DatabaseSpec, given};
+use crate::objects::{Data, Hidden, Ref, names};
+use crate::plan::authority;
+use crate::plan::model::Observed;
 
 pub const PASSWORD: &str = "POSTGRES_PASSWORD";
 /// The keys that make up the login.

@@ -4,18 +4,14 @@
 //! stands, and names the objects that hold its data. The rest of the planner knows nothing else
 //! about it. To add one, add a case to [`Provider`] and follow the compiler through this file.
 
-pub mod authority;
-pub mod backup;
 mod builtin;
-mod cloudnativepg;
+pub mod cloudnativepg;
 mod credentials;
 mod in_force;
 mod legacy;
 mod login;
-mod parts;
 mod password;
 mod references;
-mod resize;
 mod superuser;
 mod version;
 
@@ -23,11 +19,11 @@ pub use login::{LoginNames, PASSWORD};
 pub use password::time_to_arrive as time_for_password;
 pub use references::release_references;
 
-use super::intent::{Child, Dependency, Intent};
-use super::progress::Readiness;
-use super::{App, Keys, Observed, Problem};
-use crate::api::{DatabaseSpec, DatabaseStatus, Reason, names};
-use crate::objects::{Object, Ref};
+use super::diagnosis::progress::Readiness;
+use crate::api::{DatabaseSpec, DatabaseStatus, Reason};
+use crate::objects::{Object, Ref, names};
+use crate::plan::model::{Child, Dependency, Intent, Keys, Observed, Problem};
+use crate::plan::spec::App;
 
 /// Who runs the database.
 pub enum Provider<'a> {
@@ -58,6 +54,13 @@ impl<'a> Provider<'a> {
         match self {
             Provider::Builtin(_) | Provider::CloudNativePg(_) => true,
             Provider::None | Provider::Legacy(_) => false,
+        }
+    }
+
+    pub fn legacy(&self) -> Option<&'a Object> {
+        match self {
+            Provider::Legacy(stateful_set) => Some(stateful_set),
+            _ => None,
         }
     }
 
@@ -99,7 +102,7 @@ impl<'a> Provider<'a> {
     }
 
     /// The object that lasts exactly as long as the data. Another one may hold other data, or none.
-    fn holder(&self, app: &str) -> Ref {
+    pub fn holder(&self, app: &str) -> Ref {
         match self {
             Provider::CloudNativePg(_) => names::cluster(app),
             Provider::None | Provider::Builtin(_) | Provider::Legacy(_) => builtin::holder(app),

@@ -5,10 +5,9 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::api::names;
-use crate::objects::Data;
-use crate::plan::intent::Desired;
-use crate::plan::{App, Keys, Observed};
+use crate::objects::{Data, names};
+use crate::plan::model::{Desired, Keys, Observed};
+use crate::plan::spec::App;
 
 /// The primary reads it from a mounted Secret, which the kubelet brings up to date within this time.
 const LONGEST_ARRIVAL: Duration = Duration::from_secs(120);

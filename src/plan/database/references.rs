@@ -2,10 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::api::names;
-use crate::objects::Object;
-use crate::plan::intent::{Child, Intent};
-use crate::plan::{App, Observed};
+use crate::objects::{Object, names};
+use crate::plan::model::{Child, Intent, Observed};
+use crate::plan::spec::App;
 
 /// Shields every reference from pruning. A child that the spec now only names becomes the user's.
 pub fn release_references(app: &App, observed: &Observed) -> Intent {

@@ -2,7 +2,7 @@
 
 use super::login::{FIRST_USER, Login, LoginNames};
 use crate::api::{DatabaseSpec, Reason};
-use crate::plan::{Observed, Problem};
+use crate::plan::model::{Observed, Problem};
 
 /// The default user of a database that is made with `superuser: false`.
 pub const PLAIN_USER: &str = "app";

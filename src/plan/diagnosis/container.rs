@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::placement::is_about_missing_settings;
 use super::{KnownCause, age, latest_warning};
 use crate::objects::{Object, PodState, items};
-use crate::plan::{Observed, pod};
+use crate::plan::model::{Observed, pod};
 
 /// A container that has run this long since it last ended is not in a crash loop any more. The
 /// kubelet resets its back-off after the same time.

@@ -6,6 +6,7 @@
 
 mod container;
 mod placement;
+pub mod progress;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +15,8 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::JobStatus;
 use k8s_openapi::jiff::Timestamp;
 
-use super::{Observed, Search};
 use crate::objects::{Object, PodState, Rollout, Warning};
+use crate::plan::model::{Observed, Search};
 
 /// Pods tell us of no change, so we look again: soon while they are new, and then less often.
 const SOONEST_LOOK: Duration = Duration::from_secs(3);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{age, latest_warning};
 use crate::objects::{Claim, Kind, Object, PodState, Ref, items};
-use crate::plan::Observed;
+use crate::plan::model::Observed;
 
 /// A pod whose volumes take this long has a reason worth reading its events for.
 const MOUNT_PATIENCE: Duration = Duration::from_secs(10);

@@ -5,10 +5,11 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::{ConditionType, Reason, names};
-use crate::objects::{Kind, Object, Ref};
+use crate::api::{ConditionType, Reason};
+use crate::objects::{Kind, Object, Ref, names};
+use crate::plan::Plan;
+use crate::plan::model::{Fetch, Fetched, Problem, Search};
 use crate::plan::tests::world::{World, database};
-use crate::plan::{Fetch, Fetched, Plan, Problem, Search};
 
 const LONG_AGO: &str = "2026-01-01T00:00:00Z";
 const A_MINUTE_AGO: &str = "2026-01-01T00:59:00Z";

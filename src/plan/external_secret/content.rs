@@ -5,12 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::Source;
-use crate::api::names;
-use crate::objects::{Data, Object};
-use crate::plan::Observed;
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Desired};
+use crate::objects::{Data, Object, names};
+use crate::plan::model::{Child, Desired, Observed, Source, hash};
 
 pub struct Content {
     pub child: Child,

@@ -1,8 +1,8 @@
 //! The Secret whose keys and values become a fetch's headers.
 
-use crate::api::{Reason, names};
-use crate::objects::{Data, Ref};
-use crate::plan::{Observed, Problem};
+use crate::api::Reason;
+use crate::objects::{Data, Ref, names};
+use crate::plan::model::{Observed, Problem};
 
 pub fn read(observed: &Observed, target: &Ref) -> Result<Data, Problem> {
     let secret = observed.read(target).ok_or_else(|| missing(target))?;

@@ -2,7 +2,6 @@
 
 mod content;
 mod headers;
-mod request;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,15 +10,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
-pub use request::{Fetch, FetchReason, Fetched, Request, Source};
-
-use super::hash::hash;
-use super::intent::{Child, Dependency, Intent};
-use super::problem::Impact;
 use super::spec::ExternalSecret;
-use super::{App, Keys, Observed, Problem};
-use crate::api::{ConditionType, Reason, names};
-use crate::objects::{Data, Object};
+use crate::api::{ConditionType, Reason};
+use crate::objects::{Data, Object, names};
+use crate::plan::model::{
+    Child, Dependency, Fetch, FetchReason, Fetched, Impact, Intent, Keys, Observed, Problem,
+    Request, Source, hash,
+};
+use crate::plan::spec::App;
 use content::Content;
 
 /// A Secret that pods may be given.

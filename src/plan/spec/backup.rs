@@ -6,8 +6,8 @@ use k8s_openapi::jiff::Timestamp;
 use super::commands::check_schedule;
 use super::database::check_size;
 use super::object_name;
-use crate::api::{Backup, DatabaseSpec, Restore, given, given_size, names};
-use crate::objects::{AppId, Kind, Ref};
+use crate::api::{Backup, DatabaseSpec, Restore, given, given_size};
+use crate::objects::{AppId, Kind, Ref, names};
 
 const DEFAULT_KEEP: i32 = 7;
 

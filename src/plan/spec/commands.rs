@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::api::{ApplicationSpec, Migrate, ScheduledJob, given, names};
+use crate::api::{ApplicationSpec, Migrate, ScheduledJob, given};
+use crate::objects::names;
 
 const LONGEST_NAME: usize = 40;
 /// Kubernetes adds 11 characters to a CronJob's name for its Jobs, whose names have at most 63.

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::api::{DatabaseSpec, given, quantity};
-use crate::objects::{entries, items};
+use crate::api::{DatabaseSpec, given};
+use crate::objects::{entries, items, quantity};
 
 const MAX_INSTANCES: i32 = 32;
 /// PostgreSQL silently cuts a longer name.

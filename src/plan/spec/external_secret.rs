@@ -7,8 +7,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::object_name;
-use crate::api::{self, Hidden, given, names};
-use crate::objects::{Kind, Ref};
+use crate::api::{self, given};
+use crate::objects::{Hidden, Kind, Ref, names};
 
 /// From one second to ten years.
 const REFRESH_SECONDS: RangeInclusive<u64> = 1..=315_576_000;

@@ -3,7 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::api::{Metadata, names};
+use crate::api::Metadata;
+use crate::objects::names;
 
 const SYNTAX: &str =
     "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";

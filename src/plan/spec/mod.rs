@@ -18,8 +18,8 @@ pub use commands::timeout as migration_timeout;
 pub use external_secret::ExternalSecret;
 pub use settings::Setting;
 
-use crate::api::{ApplicationSpec, DatabaseSpec, names};
-use crate::objects::{AppId, Kind, Object, Ref};
+use crate::api::{ApplicationSpec, DatabaseSpec};
+use crate::objects::{AppId, Kind, Object, Ref, names};
 
 /// An Application whose spec can be carried out.
 pub struct App<'a> {

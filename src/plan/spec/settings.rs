@@ -1,11 +1,12 @@
 //! The ConfigMap and the Secret that the database's spec embeds or refers to.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::object_name;
-use crate::api::{DatabaseSpec, Embedded, given, names};
-use crate::objects::{Data, Kind, Ref};
+use crate::api::{DatabaseSpec, Embedded, given};
+use crate::objects::{Data, Kind, Ref, names};
 
 pub struct Setting {
     pub target: Ref,

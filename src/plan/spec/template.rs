@@ -3,8 +3,7 @@
 
 use serde_json::Value;
 
-use crate::api::names;
-use crate::objects::items;
+use crate::objects::{items, names};
 
 pub fn check(template: &Value) -> Result<(), String> {
     let metadata = &template["metadata"];

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::world::{World, container, database, database_with_secret};
-use crate::api::names;
-use crate::objects::{Kind, Object, Ref, items};
+use crate::objects::{Kind, Object, Ref, items, names};
 
 #[test]
 fn the_service_has_each_container_port_once() {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::world::{World, database, database_with_secret};
-use crate::api::{Reason, names};
-use crate::plan::Keys;
+use crate::api::Reason;
+use crate::objects::names;
+use crate::plan::model::Keys;
 
 #[test]
 fn the_login_comes_from_the_secret_then_the_configmap_then_the_defaults() {

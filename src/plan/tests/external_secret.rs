@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::world::World;
-use crate::api::{Reason, names};
-use crate::objects::{Kind, Ref};
-use crate::plan::{Fetch, FetchReason, Fetched, Plan, Problem};
+use crate::api::Reason;
+use crate::objects::{Kind, Ref, names};
+use crate::plan::Plan;
+use crate::plan::model::{Fetch, FetchReason, Fetched, Problem};
 
 fn fetching_world() -> World {
     World::new(json!({"externalsecret": {"url": "http://a"}}))

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::world::{World, container, database_with_secret};
-use crate::api::{Reason, names};
-use crate::plan::hash::hash;
+use crate::api::Reason;
+use crate::objects::names;
+use crate::plan::model::hash;
 
 pub fn migrate() -> Value {
     json!({"migrate": {"command": ["migrate"]}})

@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::migration::migrate;
 use super::world::{World, container, database, database_with_secret};
-use crate::api::names;
+use crate::objects::Verb;
+use crate::objects::names;
 use crate::objects::{JobState, Kind, Object, Ref};
-use crate::plan::{App, Fetch, Keys, Verb, pod};
+use crate::plan::model::pod;
+use crate::plan::{App, Fetch, Keys};
 
 #[derive(Clone, Debug)]
 enum Step {

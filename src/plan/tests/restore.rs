@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::world::{World, database};
-use crate::api::names;
-use crate::plan::hash::hash;
+use crate::objects::names;
+use crate::plan::model::hash;
 
 fn connection_is_written(world: &mut World) -> bool {
     let actions = world.plan().actions;

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::world::{World, database};
-use crate::api::names;
-use crate::objects::remove;
+use crate::objects::{names, remove};
 
 fn spec() -> Value {
     database(json!({"resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}))

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::api::{Hidden, names};
-use crate::objects::{AppId, Kind, Object, Ref};
-use crate::plan::{Action, Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, View, plan};
+use crate::objects::{AppId, Hidden, Kind, Object, Ref, names};
+use crate::plan::model::{Failure, Fetch, Fetched, Flags, Inputs, Keys, View};
+use crate::plan::{Action, Plan, plan};
 
 #[derive(Clone)]
 pub struct World {

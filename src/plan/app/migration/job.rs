@@ -6,15 +6,14 @@ use k8s_openapi::api::batch::v1::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
-use crate::api::{Migrate, names};
-use crate::objects::{JobFailure, Object};
-use crate::plan::app::role::Role;
-use crate::plan::intent::Desired;
+use crate::api::Migrate;
+use crate::objects::{JobFailure, Object, names};
+use crate::plan::app::command::Command;
+use crate::plan::model::{Desired, Observed, pod};
 use crate::plan::spec::migration_timeout;
-use crate::plan::{Observed, pod};
 
 pub fn build(observed: &Observed, spec: &Migrate, version: &str, template: &Value) -> Desired {
-    let role = Role {
+    let command = Command {
         name: names::MIGRATION_ROLE.into(),
         command: &spec.command,
         args: &spec.args,
@@ -47,7 +46,7 @@ pub fn build(observed: &Observed, spec: &Migrate, version: &str, template: &Valu
         }),
         status: None,
     };
-    let template = role.job_template(observed, template);
+    let template = command.job_template(observed, template);
     Desired::workload(names::migration(observed.name), &job, Some(template))
         .with_hint("check spec.migrate and spec.template")
 }

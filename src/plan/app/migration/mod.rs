@@ -11,14 +11,13 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Configuration;
-use crate::api::{Migrate, MigrationBackup, Reason, names};
-use crate::objects::{JobState, Object};
-use crate::plan::database::backup::before_migration::{BeforeMigration, Step};
-use crate::plan::database::backup::restore::Stage;
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Intent};
-use crate::plan::problem::Impact;
-use crate::plan::{App, Observed, Problem, database, diagnosis, pod};
+use crate::api::{Migrate, MigrationBackup, Reason};
+use crate::objects::{JobState, Object, names};
+use crate::plan::backup::before_migration::{BeforeMigration, Step};
+use crate::plan::backup::restore::Stage;
+use crate::plan::model::{Child, Impact, Intent, Observed, Problem, hash, pod};
+use crate::plan::spec::App;
+use crate::plan::{database, diagnosis};
 
 /// Whether the spec's version may have pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

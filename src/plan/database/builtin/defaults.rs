@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::volumes;
-use crate::api::{DatabaseSpec, names};
-use crate::objects::Object;
-use crate::plan::Observed;
-use crate::plan::database::{login::FIRST_USER, superuser};
+use crate::api::DatabaseSpec;
+use crate::objects::{Object, names};
+use crate::plan::database::login::FIRST_USER;
+use crate::plan::database::superuser;
+use crate::plan::model::Observed;
 
 /// It names the Debian release, because another glibc can sort text differently under an index.
 const IMAGE: &str = "postgres:18-trixie";

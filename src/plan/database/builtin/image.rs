@@ -3,11 +3,10 @@
 use serde_json::json;
 
 use super::CONTAINER;
-use crate::api::{DatabaseSpec, Reason, given, names};
-use crate::objects::{Object, Rollout};
+use crate::api::{DatabaseSpec, Reason, given};
+use crate::objects::{Object, Rollout, names};
 use crate::plan::database::version::major;
-use crate::plan::intent::{Child, Intent};
-use crate::plan::{Problem, pod};
+use crate::plan::model::{Child, Intent, Problem, pod};
 
 pub struct Image {
     pub name: String,

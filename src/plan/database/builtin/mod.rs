@@ -21,12 +21,13 @@ use serde_json::Value;
 pub use readiness::{is_primary_ready, state};
 
 use super::login::PORT;
-use super::{Connection, DatabasePlan, NewSettings, Tools, credentials, in_force, parts};
-use crate::api::{DatabaseSpec, names};
-use crate::objects::{Object, Ref, remove};
-use crate::plan::intent::{Child, Dependency, Desired, Intent};
-use crate::plan::revision::{self, Revision};
-use crate::plan::{App, Keys, Observed, pod};
+use super::{Connection, DatabasePlan, NewSettings, Tools, credentials, in_force};
+use crate::api::DatabaseSpec;
+use crate::objects::{Object, Ref, names, remove};
+use crate::plan::converge::revision::{self, Revision};
+use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, pod};
+use crate::plan::parts;
+use crate::plan::spec::App;
 use defaults::Defaults;
 use volumes::Volumes;
 

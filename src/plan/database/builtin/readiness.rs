@@ -1,12 +1,11 @@
 //! How the built-in database's instances stand.
 
-use crate::api::{DatabaseStatus, Reason, names};
-use crate::objects::{PodState, Rollout};
+use crate::api::{DatabaseStatus, Reason};
+use crate::objects::{PodState, Rollout, names};
 use crate::plan::database::DatabaseState;
 use crate::plan::diagnosis::KnownCause;
-use crate::plan::problem::Impact;
-use crate::plan::progress::{self, Lag, Pods, Readiness};
-use crate::plan::{Observed, Problem};
+use crate::plan::diagnosis::progress::{self, Lag, Pods, Readiness};
+use crate::plan::model::{Impact, Observed, Problem};
 
 const INSTANCES: Pods = Pods {
     noun: "database instances",

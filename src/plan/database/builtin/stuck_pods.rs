@@ -4,10 +4,8 @@
 //! the primary, so a primary that is stuck on a bad revision would never get its turn.
 
 use super::CONTAINER;
-use crate::api::names;
-use crate::objects::{Object, PodState, Rollout};
-use crate::plan::Observed;
-use crate::plan::intent::{Child, Desired};
+use crate::objects::{Object, PodState, Rollout, names};
+use crate::plan::model::{Child, Desired, Observed};
 
 pub fn replace(observed: &Observed, live: Option<&Object>, desired: &Desired) -> Vec<Child> {
     let Some(stateful_set) = live else {

@@ -13,15 +13,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
 use super::{CONTAINER, Connection, PORT};
-use crate::api::{DatabaseSpec, names};
-use crate::objects::{Ref, items};
+use crate::api::DatabaseSpec;
+use crate::objects::{Ref, items, names};
+use crate::plan::converge::revision::Revision;
 use crate::plan::database::ForServer;
-use crate::plan::database::parts::{
+use crate::plan::keys;
+use crate::plan::model::pod;
+use crate::plan::parts::{
     self, config_map_dir, disk_dir, from_field, from_secret, literal, memory_dir, mount,
     read_only_mount,
 };
-use crate::plan::revision::Revision;
-use crate::plan::{keys, pod};
 
 /// No volume keeps the cluster autoscaler from evicting the pod.
 const EVICTABLE: Revision = Revision(2);

@@ -4,13 +4,12 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::api::quantity::millis;
-use crate::api::{DatabaseSpec, Reason, given, names};
-use crate::objects::{Claim, Kind, Object, Ref, Rollout};
-use crate::plan::database::parts;
-use crate::plan::database::resize::{self, refusal};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{Observed, Problem};
+use crate::api::{DatabaseSpec, Reason, given};
+use crate::objects::quantity::millis;
+use crate::objects::{Claim, Kind, Object, Ref, Rollout, names};
+use crate::plan::model::{Child, Desired, Intent, Observed, Problem};
+use crate::plan::parts;
+use crate::plan::resize::{self, refusal};
 
 const SIZE_FIELD: &str = "disksize";
 

@@ -3,14 +3,13 @@
 use serde_json::{Value, json};
 
 use super::login;
-use crate::api::quantity::millis;
-use crate::api::{DatabaseSpec, given, names};
+use crate::api::{DatabaseSpec, given};
 use crate::objects::cloudnativepg::ClusterStatus;
-use crate::objects::{Object, entries, includes, items, remove, set};
-use crate::plan::Problem;
-use crate::plan::database::resize::refusal;
+use crate::objects::quantity::millis;
+use crate::objects::{Object, entries, includes, items, names, remove, set};
 use crate::plan::database::{LoginNames, version};
-use crate::plan::intent::Desired;
+use crate::plan::model::{Desired, Problem};
+use crate::plan::resize::refusal;
 
 const IMAGE_FIELDS: [&str; 2] = ["imageName", "imageCatalogRef"];
 /// An extension, one of its parameters, and that one's default.

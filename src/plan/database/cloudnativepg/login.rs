@@ -3,12 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::api::{Hidden, names};
 use crate::objects::cloudnativepg::ClusterStatus;
-use crate::objects::{Data, Object, Ref, set};
+use crate::objects::{Data, Hidden, Object, Ref, names, set};
 use crate::plan::database::login::{Login, lookup};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::{App, Keys, Observed};
+use crate::plan::model::{Child, Desired, Intent, Keys, Observed};
+use crate::plan::spec::App;
 
 pub fn secret_name(app: &str, user: &str) -> Ref {
     names::cluster_login(app, &super::tag(user))

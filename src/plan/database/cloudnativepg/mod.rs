@@ -11,12 +11,11 @@ pub use readiness::{is_serving, state};
 
 use super::superuser::PLAIN_USER;
 use super::{DatabasePlan, ForServer, LoginNames, NewSettings, Tools, credentials, in_force};
-use crate::api::{DatabaseSpec, names};
+use crate::api::DatabaseSpec;
 use crate::objects::cloudnativepg::{ClusterStatus, is_hibernated};
-use crate::objects::{Kind, Object, Ref};
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Dependency, Desired, Intent};
-use crate::plan::{App, Keys, Observed};
+use crate::objects::{Kind, Object, Ref, names};
+use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, hash};
+use crate::plan::spec::App;
 
 /// The `postgres` user of CloudNativePG's images.
 pub const UID: i64 = 26;

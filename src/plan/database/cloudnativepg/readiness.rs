@@ -5,9 +5,8 @@ use crate::api::{DatabaseStatus, Reason};
 use crate::objects::Object;
 use crate::objects::cloudnativepg::{Applied, ClusterStatus, describe, is_hibernated};
 use crate::plan::database::{DatabaseState, LoginNames, builtin};
-use crate::plan::problem::Impact;
-use crate::plan::progress::Readiness;
-use crate::plan::{Observed, Problem};
+use crate::plan::diagnosis::progress::Readiness;
+use crate::plan::model::{Impact, Observed, Problem};
 
 /// None for a database that is not CloudNativePG's.
 pub fn state(observed: &Observed) -> Option<DatabaseState> {

@@ -10,14 +10,12 @@ use serde_json::{Value, json};
 
 use super::outcome::{self, Report};
 use super::{Jobs, job};
-use crate::api::{Reason, names};
-use crate::objects::{JobState, Object, Ref};
+use crate::api::Reason;
+use crate::objects::{JobState, Object, Ref, names};
 use crate::plan::database::{self, DatabasePlan, LoginNames, Provider};
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Intent};
-use crate::plan::problem::Impact;
-use crate::plan::spec::{Origin, Place};
-use crate::plan::{App, Observed, Problem, Search, diagnosis, pause, pod};
+use crate::plan::model::{Child, Impact, Intent, Observed, Problem, Search, hash, pod};
+use crate::plan::spec::{App, Origin, Place};
+use crate::plan::{diagnosis, pause};
 
 const SKIPPED: &str = "skipped";
 const FOR_NO_PODS: &str = "until the app, its workers and its jobs have no pods";

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # The second half of a restore. It fills an empty database from the dump that storage.sh fetched.
 
-# shellcheck source=src/plan/database/backup/scripts/client.sh
+# shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
 
 can_create_extension() {

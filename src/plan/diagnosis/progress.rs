@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::diagnosis::{Cause, KnownCause, Subject, diagnose};
-use super::{Observed, Problem};
+use super::{Cause, KnownCause, Subject, diagnose};
 use crate::objects::{Object, Rollout};
+use crate::plan::model::{Observed, Problem};
 
 /// What there is to know about one sort of workload's pods.
 pub struct Pods {

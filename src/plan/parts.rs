@@ -12,9 +12,9 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use crate::api::{DatabaseSpec, Hidden, names};
-use crate::objects::{Ref, set};
-use crate::plan::intent::Desired;
+use crate::api::DatabaseSpec;
+use crate::objects::{Hidden, Ref, names, set};
+use crate::plan::model::Desired;
 
 /// The official Debian images' `postgres` user.
 pub const UID: i64 = 999;

@@ -5,9 +5,10 @@ use std::time::Duration;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
 use super::outcome::{self, Report};
-use crate::api::{ConditionType, Reason, names};
-use crate::objects::{JobState, Kind, Object};
-use crate::plan::{Observed, Problem, Search, diagnosis};
+use crate::api::{ConditionType, Reason};
+use crate::objects::{JobState, Kind, Object, names};
+use crate::plan::diagnosis;
+use crate::plan::model::{Observed, Problem, Search};
 
 /// A new pod often waits this long for its volume or its image.
 const PATIENCE: SignedDuration = SignedDuration::from_mins(2);

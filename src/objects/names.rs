@@ -1,6 +1,6 @@
 //! Every name, label and annotation that ends up in a cluster. Users have them stored: none may change.
 
-use crate::objects::{Kind, Ref};
+use super::{Kind, Ref};
 
 pub const PROGRAM: &str = "app-reconciler";
 pub const GROUP: &str = "example.delivion.de";

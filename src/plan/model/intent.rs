@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Problem;
-use crate::api::{Hidden, names};
-use crate::objects::{Data, Kind, Object, Ref, entries, remove};
+use crate::objects::{Data, Hidden, Kind, Object, Ref, entries, names, remove};
 
 /// What one feature wants.
 #[derive(Debug, Default)]

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tells the reconciler whether the database may be restored into. It needs no storage.
 
-# shellcheck source=src/plan/database/backup/scripts/client.sh
+# shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
 
 wait_for_database

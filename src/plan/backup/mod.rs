@@ -13,12 +13,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use history::history;
 pub use job::Jobs;
 
-use super::{parts, resize};
-use crate::api::{DatabaseSpec, given, names};
-use crate::objects::{Claim, Kind, Ref};
-use crate::plan::intent::{Child, Desired, Intent};
-use crate::plan::spec::{Backups, Place};
-use crate::plan::{App, Observed, pause};
+use crate::api::{DatabaseSpec, given};
+use crate::objects::{Claim, Kind, Ref, names};
+use crate::plan::model::{Child, Desired, Intent, Observed};
+use crate::plan::spec::{App, Backups, Place};
+use crate::plan::{parts, pause, resize};
 
 const SCRIPTS: [(&str, &str); 6] = [
     ("exit-codes.sh", include_str!("scripts/exit-codes.sh")),

@@ -6,10 +6,9 @@ use std::cmp::Ordering;
 use serde_json::json;
 
 use crate::api::Reason;
-use crate::api::quantity::millis;
+use crate::objects::quantity::millis;
 use crate::objects::{Claim, Object};
-use crate::plan::intent::{Child, Intent};
-use crate::plan::{Observed, Problem};
+use crate::plan::model::{Child, Intent, Observed, Problem};
 
 /// A size that the server would not let a claim ask for.
 pub struct TooSmall {

@@ -7,8 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMapEnvSource, EnvFromSource, SecretEnvSou
 use serde_json::Value;
 
 use super::{Observed, Search};
-use crate::api::names;
-use crate::objects::{Kind, Object, PodState, Ref, entries, items};
+use crate::objects::{Kind, Object, PodState, Ref, entries, items, names};
 
 /// No list shows a pod, so nothing tells us when one has ended. We look again after this time.
 pub const PATIENCE: Duration = Duration::from_secs(3);

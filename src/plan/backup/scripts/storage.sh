@@ -7,7 +7,7 @@ set -eu
 umask 027
 export LC_ALL=C
 
-# shellcheck source=src/plan/database/backup/scripts/exit-codes.sh
+# shellcheck source=src/plan/backup/scripts/exit-codes.sh
 . "$(dirname "$0")/exit-codes.sh"
 
 time_form='[0-9]{8}T[0-9]{6}Z'

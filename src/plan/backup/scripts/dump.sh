@@ -2,7 +2,7 @@
 # The first half of a backup. It leaves a dump that is known to restore in $WORK, and then its name.
 # A database with no tables leaves no name.
 
-# shellcheck source=src/plan/database/backup/scripts/client.sh
+# shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
 
 scratch=$WORK/scratch

@@ -7,12 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::outcome::{self, Report};
 use super::{Jobs, job};
-use crate::api::{MigrationBackup, names};
-use crate::objects::{JobState, Object};
-use crate::plan::hash::hash;
-use crate::plan::intent::{Child, Desired};
+use crate::api::MigrationBackup;
+use crate::objects::{JobState, Object, names};
+use crate::plan::diagnosis;
+use crate::plan::model::{Child, Desired, Observed, Search, hash, pod};
 use crate::plan::spec::Backups;
-use crate::plan::{Observed, Search, diagnosis, pod};
 
 /// What to do about a version that has no backup yet.
 pub enum Step {

@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use k8s_openapi::jiff::Timestamp;
 use url::Url;
 
-use crate::api::Hidden;
-use crate::objects::Data;
-use crate::plan::Problem;
+use super::Problem;
+use crate::objects::{Data, Hidden};
 
 /// Everything that decides what a fetch returns.
 #[derive(Clone, Debug, PartialEq)]

@@ -1,8 +1,8 @@
 //! The one place that decides whose an object is.
 
+use super::{Observed, Problem, Unavailable, go_controller};
 use crate::api::Reason;
 use crate::objects::{Listing, Object, Ref};
-use crate::plan::{Observed, Problem, Unavailable, go_controller};
 
 /// What stands where a child should be.
 pub enum Ownership<'a> {

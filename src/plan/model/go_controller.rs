@@ -2,35 +2,12 @@
 
 use serde_json::json;
 
-use super::database::Provider;
 use super::{Observed, Problem, Search, pod};
-use crate::api::{Reason, names};
-use crate::objects::{Kind, Object, items};
+use crate::api::Reason;
+use crate::objects::{Kind, Object, items, names};
 
 const NEEDS_FLAG: &str =
     "was made by the Go controller; stop that controller, then run with --adopt to take it over";
-
-/// Nothing at all is written for an Application that the Go controller may still be running.
-pub fn check_takeover(provider: &Provider, observed: &Observed) -> Result<(), Problem> {
-    let deployment = observed.read(&names::deployment(observed.name));
-    let is_adopted =
-        deployment.is_some_and(|live| observed.owns(live) || observed.is_labelled_orphan(live));
-    if is_adopted || observed.inputs.flags.adopt {
-        return Ok(());
-    }
-    let its_deployment = deployment.filter(|live| is_deployment(live) && live.owners().is_empty());
-    let its_database = match provider {
-        Provider::Legacy(stateful_set) => Some(*stateful_set),
-        _ => None,
-    };
-    match its_deployment.or(its_database) {
-        Some(object) => {
-            let message = format!("{} {NEEDS_FLAG}", object.to_ref());
-            Err(Problem::sync(Reason::Conflict, message))
-        }
-        None => Ok(()),
-    }
-}
 
 /// Whether an ownerless object without our labels may become ours, or what stands in the way.
 pub fn may_adopt(observed: &Observed, live: &Object) -> Result<(), String> {
@@ -81,7 +58,7 @@ fn names_it(workload: &Object, settings: &Object) -> bool {
     pod::names_in(workload.pod_template()).contains(&settings.to_ref())
 }
 
-fn is_deployment(live: &Object) -> bool {
+pub fn is_deployment(live: &Object) -> bool {
     *live.at("/spec/selector") == json!({"matchLabels": {"app": "trial"}})
 }
 
@@ -89,4 +66,22 @@ pub fn is_database(live: &Object) -> bool {
     *live.at("/spec/selector") == json!({"matchLabels": {"app": "postgres"}})
         && items(live.at("/spec/volumeClaimTemplates")).is_empty()
         && live.owners().is_empty()
+}
+
+/// Nothing at all is written for an Application that the Go controller may still be running.
+pub fn check_takeover(observed: &Observed, its_database: Option<&Object>) -> Result<(), Problem> {
+    let deployment = observed.read(&names::deployment(observed.name));
+    let is_adopted =
+        deployment.is_some_and(|live| observed.owns(live) || observed.is_labelled_orphan(live));
+    if is_adopted || observed.inputs.flags.adopt {
+        return Ok(());
+    }
+    let its_deployment = deployment.filter(|live| is_deployment(live) && live.owners().is_empty());
+    match its_deployment.or(its_database) {
+        Some(object) => {
+            let message = format!("{} {NEEDS_FLAG}", object.to_ref());
+            Err(Problem::sync(Reason::Conflict, message))
+        }
+        None => Ok(()),
+    }
 }

@@ -14,13 +14,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::outcome;
-use crate::api::{DatabaseSpec, names};
-use crate::objects::{AppId, Ref};
-use crate::plan::database::parts::{self, from_field, literal, mount, read_only_mount};
-use crate::plan::database::{DatabasePlan, Tools, authority, cloudnativepg};
-use crate::plan::intent::Desired;
-use crate::plan::spec::{Backups, Origin, Place};
-use crate::plan::{App, Observed, pod};
+use crate::api::DatabaseSpec;
+use crate::objects::{AppId, Ref, names};
+use crate::plan::authority;
+use crate::plan::database::{DatabasePlan, Tools, cloudnativepg};
+use crate::plan::model::{Desired, Observed, pod};
+use crate::plan::parts::{self, from_field, literal, mount, read_only_mount};
+use crate::plan::spec::{App, Backups, Origin, Place};
 
 const WORK_DIR: &str = "/work";
 const BACKUPS_DIR: &str = "/backups";

@@ -5,7 +5,7 @@ set -euo pipefail
 # The group may read, since another pod of this namespace may run as another user.
 umask 027
 
-# shellcheck source=src/plan/database/backup/scripts/exit-codes.sh
+# shellcheck source=src/plan/backup/scripts/exit-codes.sh
 source "$(dirname "$0")/exit-codes.sh"
 
 export PGCONNECT_TIMEOUT=10

@@ -7,10 +7,8 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::Observed;
-use super::intent::Desired;
-use crate::api::names;
-use crate::objects::{Object, includes};
+use crate::objects::{Object, includes, names};
+use crate::plan::model::{Desired, Observed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision(pub u32);

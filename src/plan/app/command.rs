@@ -3,9 +3,8 @@
 
 use serde_json::{Value, json};
 
-use crate::api::names;
-use crate::objects::{entries, items, remove, set};
-use crate::plan::{Observed, pod};
+use crate::objects::{entries, items, names, remove, set};
+use crate::plan::model::{Observed, pod};
 
 /// What serving needs, and what would keep any other pod from getting ready or alive.
 const ONLY_FOR_SERVING: [&str; 5] = [
@@ -16,7 +15,7 @@ const ONLY_FOR_SERVING: [&str; 5] = [
     "/spec/readinessGates",
 ];
 
-pub struct Role<'a> {
+pub struct Command<'a> {
     /// Such as "worker-mail". It is the value of a label.
     pub name: String,
     pub command: &'a Option<Vec<String>>,
@@ -24,7 +23,7 @@ pub struct Role<'a> {
     pub resources: &'a Option<Value>,
 }
 
-impl Role<'_> {
+impl Command<'_> {
     /// From the app's configured template, so that it has the same settings and secrets.
     pub fn template(&self, observed: &Observed, app_template: &Value) -> Value {
         let mut template = app_template.clone();
