@@ -34,6 +34,8 @@ type Strings = BTreeMap<String, String>;
     printcolumn(name = "Available", type_ = "integer", json_path = ".status.availableReplicas"),
     printcolumn(name = "Database", type_ = "integer", json_path = ".status.database.readyReplicas"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Release", type_ = "integer", priority = 1, json_path = ".status.serving.release"),
+    printcolumn(name = "Image", type_ = "string", priority = 1, json_path = ".status.serving.image"),
     printcolumn(name = "Message", type_ = "string", priority = 1, json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
     validation = Rule::new(
         "!has(self.spec.minReadySeconds) || !has(self.spec.progressDeadlineSeconds) || self.spec.progressDeadlineSeconds > self.spec.minReadySeconds"
@@ -182,6 +184,10 @@ pub struct DatabaseSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub pod_security_context: Option<Value>,
+    /// Merged over the pod template of the built-in database. It cannot change the server's command, PGDATA or the data's mount.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Hidden<Value>>,
     /// Scheduled dumps, to a claim or to wherever rclone can write.
     pub backup: Option<Backup>,
     /// Fills the database from a backup, once, and only if it has no tables. Until then the app has no pods.
@@ -274,9 +280,9 @@ impl ApplicationSpec {
         self.workers.as_deref().unwrap_or_default()
     }
 
-    pub fn backs_up_first(&self) -> bool {
+    pub fn stops_first(&self) -> bool {
         let migrate = self.migrate.as_ref();
-        migrate.is_some_and(|migrate| migrate.backup_first == Some(true))
+        migrate.is_some_and(|migrate| migrate.stop_first == Some(true))
     }
 
     pub fn cron_jobs(&self) -> &[ScheduledJob] {

@@ -3,8 +3,10 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::KubeSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::application::size;
+use super::application::{any_object, size};
+use crate::objects::Hidden;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
@@ -32,6 +34,10 @@ pub struct Backup {
     pub remote: Option<String>,
     /// A Secret of your own whose keys are rclone's environment, such as RCLONE_CONFIG_S3_TYPE.
     pub secret: Option<String>,
+    /// Merged over the pod templates of backups, restores and the other Jobs that look into the database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Hidden<Value>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]

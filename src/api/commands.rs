@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::application::any_object;
+use crate::objects::Hidden;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Worker {
@@ -24,6 +25,14 @@ pub struct Worker {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub resources: Option<Value>,
+    /// How its pods are replaced, as on a Deployment. The default is the app's strategy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub strategy: Option<Value>,
+    /// Merged over the worker's pod template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Hidden<Value>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
@@ -46,6 +55,15 @@ pub struct ScheduledJob {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub resources: Option<Value>,
+    /// How long a run may take with its retries, such as 10m. When absent, there is no limit.
+    pub timeout: Option<String>,
+    /// How often a run that fails is tried again. The default is 6.
+    #[schemars(range(min = 0))]
+    pub retries: Option<i32>,
+    /// Merged over the pod template of each run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Hidden<Value>>,
 }
 
 // This is hashed into a version, so a field that is absent must stay out of its JSON. Otherwise a
@@ -63,7 +81,23 @@ pub struct Migrate {
     /// How long the migration may take, such as 10m. The default is 30m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<String>,
-    /// Whether a backup has to succeed before each version's migration. It needs database.spec.backup.
+    /// Whether a backup has to succeed before each attempt at a migration. The default is true where database.spec.backup is set.
     #[serde(rename = "backupFirst", skip_serializing_if = "Option::is_none")]
     pub backup_first: Option<bool>,
+    /// AnyChange, the default, migrates for each change to the template. NewImage migrates only for images, or a command, that have not succeeded on this database.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub when: Option<MigrateWhen>,
+    /// Whether the app, its workers and its CronJobs stop before the backup and the migration.
+    #[serde(rename = "stopFirst", skip_serializing_if = "Option::is_none")]
+    pub stop_first: Option<bool>,
+    /// Merged over the migration's pod template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "any_object")]
+    pub template: Option<Hidden<Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum MigrateWhen {
+    AnyChange,
+    NewImage,
 }

@@ -4,10 +4,14 @@ mod application;
 mod backup;
 mod commands;
 mod expose;
+mod ledger;
+mod releases;
 mod status;
 
 pub use application::*;
 pub use backup::*;
 pub use commands::*;
 pub use expose::*;
+pub use ledger::*;
+pub use releases::*;
 pub use status::*;

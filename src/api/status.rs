@@ -7,10 +7,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
+use super::{Ledger, Release, Serving};
 use crate::objects::{Object, Ref};
 
 /// The CRD's default for `observedGeneration`. Flux takes an object with none for healthy.
 const NEVER_OBSERVED: i64 = -1;
+
+/// The CRD's default for `format`, which the CRDs of earlier releases lack.
+const FORMAT: i64 = 3;
 
 /// What the reconciler last saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -21,6 +25,10 @@ pub struct ApplicationStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = NEVER_OBSERVED))]
     pub observed_generation: Option<i64>,
+    /// Which version of the stored format the installed CRD has. The API server fills it in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("default" = FORMAT))]
+    pub format: Option<i64>,
     /// The Deployment's pods.
     pub replicas: Option<i64>,
     /// The Deployment's pods that are ready.
@@ -45,7 +53,26 @@ pub struct ApplicationStatus {
     /// A hash of the last version whose migration succeeded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migrated_version: Option<String>,
-    /// Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady and Migrated.
+    /// A hash for each set of images whose migration has succeeded, with its command and its database.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub migrated_images: Vec<String>,
+    /// The last ten releases, newest first, and any older one that serves or that a warning names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Release>,
+    /// The release that serves. It is absent while none does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving: Option<Serving>,
+    /// What is worth knowing and makes no condition false, such as a field that has no effect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
+    /// The objects that failures rest on. Once one is made, deleted or replaced, its failure is out of date.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub blocked_by: Vec<Blocker>,
+    /// The reconciler's own record of the databases and the logins that the app has used.
+    #[serde(default, skip_serializing_if = "Ledger::is_empty")]
+    #[schemars(schema_with = "super::application::any_object")]
+    pub ledger: Ledger,
+    /// Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -67,7 +94,7 @@ pub struct DatabaseStatus {
     /// When the last good backup began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_backup_time: Option<Time>,
-    /// The backup that was taken before the last migration.
+    /// The backup to go back to: that of the release which SchemaMatches names, or else the first since a release last served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration_backup: Option<MigrationBackup>,
     /// Which backup the database was restored from, or why the restore was skipped.
@@ -80,9 +107,57 @@ pub struct MigrationBackup {
     /// The time to give as restore.before. It is absent if the database had no tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time: Option<Time>,
-    /// A hash of the version that it was taken for, while that version is in the spec.
+    /// A hash of the version that it was taken for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Notice {
+    /// One word for it, such as NoEffect or RunFailed.
+    pub reason: String,
+    /// What it is about, and what to do.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
+pub enum NoticeReason {
+    NoEffect,
+    MovingTag,
+    Downtime,
+    StillInUse,
+    RunFailed,
+    RunStuck,
+    OldLogins,
+    DataReplaced,
+}
+
+impl Notice {
+    pub fn new(reason: NoticeReason, message: impl Into<String>) -> Self {
+        Self {
+            reason: reason.to_string(),
+            message: message.into(),
+        }
+    }
+
+    /// Whether it is worth a warning event.
+    pub fn is_warning(&self) -> bool {
+        use NoticeReason::*;
+        matches!(
+            self.reason.parse(),
+            Ok(RunFailed | RunStuck | OldLogins | DataReplaced)
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Blocker {
+    /// The reason of the condition.
+    pub reason: String,
+    /// The object's kind and name.
+    pub object: String,
+    /// Its UID, which is empty if it does not exist.
+    pub uid: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -145,6 +220,26 @@ impl ApplicationStatus {
         self.conditions.iter().find(|it| it.type_ == name)
     }
 
+    pub fn is_of_an_older_crd(application: &Object) -> bool {
+        application.number("/status/format") < FORMAT
+    }
+
+    /// This status with the facts of `planned` that nothing else may hold for long. Its conditions
+    /// stay, since they must not speak of a spec whose writes are still to come.
+    pub fn remembering(&self, planned: &Self) -> Self {
+        let mut status = Self {
+            migrated_version: planned.migrated_version.clone(),
+            migrated_images: planned.migrated_images.clone(),
+            releases: planned.releases.clone(),
+            ledger: planned.ledger.clone(),
+            ..self.clone()
+        };
+        if let (Some(database), Some(planned)) = (&mut status.database, &planned.database) {
+            database.last_backup_time = planned.last_backup_time.clone();
+        }
+        status
+    }
+
     /// The children that have a record.
     pub fn recorded_children(&self) -> impl Iterator<Item = Ref> {
         self.children.keys().filter_map(|child| Ref::parse(child))
@@ -159,6 +254,7 @@ pub enum ConditionType {
     BackupReady,
     ExternalSecretReady,
     Migrated,
+    SchemaMatches,
 }
 
 /// Why a condition is false.
@@ -188,6 +284,10 @@ pub enum Reason {
     BackupFailed,
     Restoring,
     RestoreFailed,
+    DataLost,
+    NewerMigrationRan,
+    ReadFailed,
+    OutdatedCrd,
 }
 
 impl Reason {
@@ -208,6 +308,9 @@ impl Reason {
                 | NotAllowed
                 | MigrationFailed
                 | RestoreFailed
+                | DataLost
+                | ReadFailed
+                | OutdatedCrd
         )
     }
 }

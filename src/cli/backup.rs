@@ -8,7 +8,8 @@ use tokio::time::sleep;
 use super::{output, status};
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
-use crate::objects::{JobState, Kind, Object, Verb, names};
+use crate::objects::{Kind, Object, Verb, names};
+use crate::plan::job::{self, Job, State};
 use crate::plan::outcome::{self, Report};
 use crate::telemetry::logging;
 
@@ -20,14 +21,14 @@ pub async fn run(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()>
     let job = job_of(&cron_job);
     let job = cluster.client.store(&job, Verb::Create, dry_run).await?;
     logging::note(&format!("waiting for {}", job.to_ref()));
-    let job = wait_for_end(cluster, &job, name, timeout).await?;
+    let (job, pods) = wait_for_end(cluster, &job, name, timeout).await?;
 
-    if let JobState::Failed(failure) = JobState::of(&job) {
-        let cause = outcome::explain(&job, &failure, || &[]);
+    let ended = Job::with_pods(&job, &pods);
+    if let State::Failed(ending) = &ended.state {
+        let cause = outcome::explain(&ended, ending);
         return Err(Error::Message(format!("the backup failed: {cause}")));
     }
-    let query = Query::new(Kind::Pod, job.namespace(), outcome::selector(&job));
-    match outcome::report(&cluster.client.list(&query).await?) {
+    match outcome::report(&pods) {
         Some(Report::Stored { name, time }) => {
             output::print(&format!("Stored {name}, as of {time}.\n"))
         }
@@ -92,12 +93,14 @@ async fn wait_for_end(
     job: &Object,
     app: &str,
     timeout: Duration,
-) -> Result<Object> {
+) -> Result<(Object, Vec<Object>)> {
     let deadline = Instant::now() + timeout;
     let target = job.to_ref();
     loop {
-        match cluster.client.get(job.namespace(), &target).await {
-            Ok(Some(job)) if JobState::of(&job) != JobState::Running => return Ok(job),
+        match read_with_pods(cluster, job).await {
+            Ok(Some((job, pods))) if !Job::with_pods(&job, &pods).is_unfinished() => {
+                return Ok((job, pods));
+            }
             Ok(None) => return Err(Error::Message(format!("{target} was deleted"))),
             // The server may only be restarting.
             Ok(Some(_)) | Err(Error::Unreachable { .. } | Error::Server { .. }) => {}
@@ -112,4 +115,12 @@ async fn wait_for_end(
         }
         sleep(PAUSE.min(deadline.saturating_duration_since(Instant::now()))).await;
     }
+}
+
+async fn read_with_pods(cluster: &Cluster, job: &Object) -> Result<Option<(Object, Vec<Object>)>> {
+    let Some(live) = cluster.client.get(job.namespace(), &job.to_ref()).await? else {
+        return Ok(None);
+    };
+    let query = Query::new(Kind::Pod, job.namespace(), job::selector(job));
+    Ok(Some((live, cluster.client.list(&query).await?)))
 }

@@ -111,6 +111,14 @@ impl Client {
         }
     }
 
+    /// False only if the server says that it has no such API, which anyone may ask.
+    pub async fn may_serve(&self, kind: Kind) -> bool {
+        let reply = self
+            .call(Call::get(format!("/apis/{}", kind.api_version())))
+            .await;
+        reply.err().and_then(|error| error.code()) != Some(404)
+    }
+
     /// Who has written which fields of an object. [`Self::get`] leaves that out.
     pub async fn managed_fields(
         &self,

@@ -38,8 +38,15 @@ fn full_schema() -> Value {
     for list in ["workers", "cronJobs"] {
         let entry = &mut spec[list]["items"]["properties"];
         entry["resources"] = types.subschema_for::<ResourceRequirements>().into();
+        entry["template"] = types.subschema_for::<PodTemplateSpec>().into();
     }
+    let worker = &mut spec["workers"]["items"]["properties"];
+    worker["strategy"] = types.subschema_for::<DeploymentStrategy>().into();
+    spec["migrate"]["properties"]["template"] = types.subschema_for::<PodTemplateSpec>().into();
+
     let database = &mut spec["database"]["properties"]["spec"]["properties"];
+    database["template"] = types.subschema_for::<PodTemplateSpec>().into();
+    database["backup"]["properties"]["template"] = types.subschema_for::<PodTemplateSpec>().into();
     database["resources"] = types.subschema_for::<ResourceRequirements>().into();
     database["tolerations"] = types.subschema_for::<Vec<Toleration>>().into();
     database["imagePullSecrets"] = types.subschema_for::<Vec<LocalObjectReference>>().into();

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::Object;
 use super::names;
 
-const HEALTHY: &str = "Cluster in healthy state";
+pub const HEALTHY: &str = "Cluster in healthy state";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -79,7 +79,7 @@ pub struct Pods {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rewrite {
     InPlace,
-    /// The server refuses updates, so the object is deleted and created again.
+    /// The server refuses updates of what matters, so the object is deleted and created again.
     Replace,
 }
 
@@ -438,12 +438,11 @@ mod tests {
     #[test]
     fn the_shipped_role_grants_what_the_table_needs_and_no_more() {
         for kind in Kind::all() {
-            let needed = match (kind, kind.row().rewrite) {
-                (Kind::Application, _) => "get list watch update",
-                (Kind::Pod, _) => "get list delete",
-                (Kind::Event, _) => "list create",
-                (_, Rewrite::InPlace) => "get list watch create update delete",
-                (_, Rewrite::Replace) => "get list watch create delete",
+            let needed = match kind {
+                Kind::Application => "get list watch update",
+                Kind::Pod => "get list delete",
+                Kind::Event => "list create",
+                _ => "get list watch create update delete",
             };
             assert_eq!(
                 granted("base/role.yaml", "app-reconciler", kind),

@@ -18,6 +18,12 @@ pub const MIGRATION_ROLE: &str = "migration";
 pub const BACKUP_ROLE: &str = "backup";
 pub const RESTORE_ROLE: &str = "restore";
 pub const RESTORE_CHECK_ROLE: &str = "restore-check";
+pub const WATCH_ROLE: &str = "data-watch";
+pub const LOGINS_ROLE: &str = "logins";
+pub const WORKER_ROLE_PREFIX: &str = "worker-";
+pub const CRON_ROLE_PREFIX: &str = "cron-";
+/// Kubernetes' label on the pods of a Job.
+pub const JOB_UID: &str = "batch.kubernetes.io/controller-uid";
 pub const SECRET_HEADERS: &str = "example.delivion.de/secret-headers";
 
 /// Annotations under this prefix are ours wherever they appear on a child.
@@ -64,8 +70,28 @@ pub const LOGINS: &str = "example.delivion.de/logins";
 /// On the primary's claim or the Cluster, followed by a hash of a database's name: the backup that it was restored
 /// from, or "skipped".
 pub const RESTORED: &str = "example.delivion.de/restored-";
-/// On a Deployment that is stopped for a restore: how many pods it had.
+/// On the primary's claim: how often its data was found to be gone.
+pub const EMPTIED: &str = "example.delivion.de/emptied";
+/// On the connection Secret, and on the primary's claim or the Cluster: a copy of `status.ledger`.
+pub const LEDGER: &str = "example.delivion.de/ledger";
+/// On a migration's Job: what it adds to `status.migratedImages` if it succeeds.
+pub const IMAGES: &str = "example.delivion.de/images";
+/// On a Job that we have suspended for good: why its pod could not start.
+pub const GAVE_UP: &str = "example.delivion.de/gave-up";
+/// On a Deployment that we have stopped: how many pods it had.
 pub const PAUSED: &str = "example.delivion.de/paused-replicas";
+
+/// The container of the built-in database that runs PostgreSQL.
+pub const SERVER_CONTAINER: &str = "postgres";
+/// The sidecar that keeps a migration and a dump apart.
+pub const LOCK_CONTAINER: &str = "wait-for-dumps";
+/// The init containers of the Jobs that run our scripts, and their other containers.
+pub const FIRST_STEPS: [&str; 3] = ["dump", "fetch-own", "fetch"];
+pub const LAST_STEPS: [&str; 5] = ["store", "check", "restore", "watch", "logins"];
+
+/// The volume of the external secret in the app's pods.
+pub const SECRET_VOLUME: &str = "externalsecret";
+pub const PASSWORD: &str = "POSTGRES_PASSWORD";
 
 pub const FINALIZER: &str = "example.delivion.de/delete-volumes";
 
@@ -163,12 +189,24 @@ pub fn restore(app: &str) -> Ref {
     Ref::new(Kind::Job, format!("{app}-restore"))
 }
 
+pub fn data_watch(app: &str) -> Ref {
+    Ref::new(Kind::Job, format!("{app}-data-watch"))
+}
+
+pub fn logins(app: &str) -> Ref {
+    Ref::new(Kind::Job, format!("{app}-logins"))
+}
+
 pub fn default_secret(app: &str) -> Ref {
     Ref::new(Kind::Secret, format!("{app}-dbdefaultsecret"))
 }
 
 pub fn connection(app: &str) -> Ref {
     Ref::new(Kind::Secret, format!("{app}-connection"))
+}
+
+pub fn next_connection(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-next-connection"))
 }
 
 pub fn internal(app: &str) -> Ref {

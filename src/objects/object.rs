@@ -152,8 +152,8 @@ impl Object {
         self.json.pointer_mut(self.kind.row().pods?.template)
     }
 
-    /// The role of a workload that runs the app's container as a worker, a job or a migration.
-    pub fn role(&self) -> Option<&str> {
+    /// Such as "worker-mail". The app's own pods and the database's have none.
+    pub fn role_label(&self) -> Option<&str> {
         self.pod_template()["metadata"]["labels"][names::ROLE].as_str()
     }
 

@@ -4,14 +4,14 @@
 use k8s_openapi::api::apps::v1::{DeploymentCondition, DeploymentStatus, StatefulSetStatus};
 use k8s_openapi::api::batch::v1::JobStatus;
 use k8s_openapi::api::core::v1::{
-    ContainerStatus, Event, PersistentVolumeClaimSpec, PersistentVolumeClaimStatus, PodCondition,
-    PodStatus,
+    ContainerStateTerminated, ContainerStatus, Event, PersistentVolumeClaimSpec,
+    PersistentVolumeClaimStatus, PodCondition, PodStatus,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Kind, Object};
+use super::{Kind, Object, names};
 
 /// The default where the part is absent, as a status is until its controller writes one.
 fn read<T: DeserializeOwned + Default>(part: &Value) -> T {
@@ -79,6 +79,12 @@ impl Rollout {
         self.is_observed && self.updated >= self.existing
     }
 
+    /// Whether it has the pods that it wants, all available, and no others.
+    pub fn is_complete(&self) -> bool {
+        let has_enough = self.available >= self.wanted && self.updated >= self.wanted;
+        self.is_observed && has_enough && self.existing <= self.wanted
+    }
+
     /// Why pods cannot be created, such as a quota.
     pub fn replica_failure(&self) -> Option<&str> {
         let mut conditions = self.conditions.iter();
@@ -111,9 +117,12 @@ pub enum JobState {
 pub struct JobFailure {
     pub reason: String,
     pub message: String,
+    pub time: Option<Timestamp>,
 }
 
 impl JobFailure {
+    pub const GAVE_UP: &str = "GaveUp";
+
     /// The container and its exit code, if a rule of the Job's `podFailurePolicy` ended it.
     pub fn exit(&self) -> Option<(&str, i32)> {
         let (container, rest) = self.message.strip_prefix("Container ")?.split_once(' ')?;
@@ -124,6 +133,13 @@ impl JobFailure {
 
 impl JobState {
     pub fn of(job: &Object) -> Self {
+        if let Some(cause) = job.annotation(names::GAVE_UP) {
+            return JobState::Failed(JobFailure {
+                reason: JobFailure::GAVE_UP.into(),
+                message: cause.into(),
+                time: None,
+            });
+        }
         let status: JobStatus = job.status();
         let conditions = status.conditions.unwrap_or_default().into_iter();
         for condition in conditions.filter(|condition| condition.status == "True") {
@@ -133,6 +149,7 @@ impl JobState {
                     return JobState::Failed(JobFailure {
                         reason: condition.reason.unwrap_or_default(),
                         message: condition.message.unwrap_or_default(),
+                        time: condition.last_transition_time.map(|time| time.0),
                     });
                 }
                 _ => {}
@@ -261,6 +278,56 @@ impl PodState {
             let mut states = status.state.iter().chain(&status.last_state);
             states.any(|state| state.terminated.is_some())
         })
+    }
+
+    /// Whether the container runs, and has yet to pass its startup probe.
+    pub fn is_starting(&self, container: &str) -> bool {
+        let has_passed = self
+            .container(container)
+            .is_some_and(|it| it.started == Some(true));
+        self.is_running(container) && !has_passed
+    }
+
+    /// How the container ended, if it is not running again.
+    pub fn end_of(&self, container: &str) -> Option<&ContainerStateTerminated> {
+        self.container(container)?
+            .state
+            .as_ref()?
+            .terminated
+            .as_ref()
+    }
+
+    /// How the container ended the last time that it did.
+    pub fn last_end_of(&self, container: &str) -> Option<&ContainerStateTerminated> {
+        let status = self.container(container)?;
+        let mut states = status.state.iter().chain(&status.last_state);
+        states.find_map(|state| state.terminated.as_ref())
+    }
+
+    /// Whether the container's command has ever run. The kubelet also gives an end to a container
+    /// that it could not start, and to one that was still waiting when its pod was deleted.
+    pub fn has_run(&self, container: &str) -> bool {
+        let Some(status) = self.container(container) else {
+            return false;
+        };
+        let is_real = |end: &ContainerStateTerminated| {
+            !matches!(
+                end.reason.as_deref(),
+                Some("StartError" | "ContainerStatusUnknown")
+            )
+        };
+        let ran_before = status
+            .last_state
+            .as_ref()
+            .is_some_and(|it| it.terminated.is_some());
+        self.is_running(container) || ran_before || self.end_of(container).is_some_and(is_real)
+    }
+
+    /// Whether a drain, the scheduler or the kubelet has ended the pod.
+    pub fn was_evicted(&self) -> bool {
+        let mut conditions = self.0.conditions.iter().flatten();
+        let is_target = conditions.any(|it| it.type_ == "DisruptionTarget" && it.status == "True");
+        is_target || self.0.reason.as_deref() == Some("Evicted")
     }
 
     fn container(&self, name: &str) -> Option<&ContainerStatus> {

@@ -1,8 +1,10 @@
 //! How the certificate of the database's authority reaches a pod.
 
 use k8s_openapi::api::core::v1::{KeyToPath, SecretVolumeSource, Volume};
+use serde_json::json;
 
 use crate::objects::Ref;
+use crate::plan::model::Mount;
 
 pub const VOLUME: &str = "database-authority";
 pub const DIRECTORY: &str = "/database-authority";
@@ -23,5 +25,12 @@ pub fn volume(secret: &Ref) -> Volume {
             ..SecretVolumeSource::default()
         }),
         ..Volume::default()
+    }
+}
+
+pub fn mount(secret: &Ref) -> Mount {
+    Mount {
+        volume: json!(volume(secret)),
+        path: DIRECTORY,
     }
 }

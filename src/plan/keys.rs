@@ -9,7 +9,6 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::database::{PASSWORD, Provider};
 use crate::objects::{Hidden, Object, names};
 use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, Ownership};
 use crate::plan::spec::App;
@@ -25,8 +24,9 @@ pub struct KeysPlan {
     pub keys: Dependency<Keys>,
 }
 
-pub fn plan(app: &App, observed: &Observed, provider: &Provider) -> KeysPlan {
-    if !provider.is_ours() && app.external_secret.is_none() {
+/// `has_database` says whether we make a database's login.
+pub fn plan(app: &App, observed: &Observed, has_database: bool) -> KeysPlan {
+    if !has_database && app.external_secret.is_none() {
         return KeysPlan::default();
     }
     let target = names::internal(app.name);
@@ -90,7 +90,7 @@ fn password_in_use(app: &App, observed: &Observed) -> Option<Hidden<String>> {
     let default_secret = names::default_secret(app.name);
     let generated = observed.read(&default_secret);
     let generated = generated.filter(|secret| observed.owns(secret) || secret.owners().is_empty());
-    if let Some(password) = value(generated, PASSWORD) {
+    if let Some(password) = value(generated, names::PASSWORD) {
         return Some(password);
     }
     // Only with a record of that Secret is the connection's password known to be a generated one.

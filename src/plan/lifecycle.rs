@@ -43,10 +43,7 @@ pub fn finalize(application: &Object, observed: &Observed) -> Intent {
     if is_unread(application) {
         let message = "the deletion waits, because spec is too large or too deeply nested to read \
                        its deletionPolicy; make it smaller";
-        return Intent {
-            children: Vec::new(),
-            problems: vec![Problem::sync(Reason::InvalidSpec, message)],
-        };
+        return Intent::default().with_problems([Problem::sync(Reason::InvalidSpec, message)]);
     }
     let release = Intent::of([drop_finalizer(application, "the deletion may proceed")]);
     if !deletes_data(application) || is_orphaning(application, observed) {
@@ -66,11 +63,7 @@ pub fn finalize(application: &Object, observed: &Observed) -> Intent {
     if remaining.is_empty() {
         return release;
     }
-    Intent::of(
-        remaining
-            .iter()
-            .map(|it| delete(it, "deletionPolicy is Delete")),
-    )
+    Intent::of(remaining.iter().map(|it| Child::Destroy(it.to_ref())))
 }
 
 /// A controller that never finishes must not hold a deletion up for ever.

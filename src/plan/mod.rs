@@ -11,11 +11,12 @@ mod converge;
 mod database;
 mod diagnosis;
 mod external_secret;
+pub mod job;
 mod keys;
 mod lifecycle;
 mod model;
 mod parts;
-mod pause;
+mod release;
 mod resize;
 mod spec;
 mod status;
@@ -26,20 +27,21 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use backup::outcome;
-pub use converge::Action;
+pub use converge::{Action, Effect};
 pub use model::{
     Contest, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Keys, Problem, Request, Search,
-    Source, Unavailable, View,
+    Source, Unavailable, View, WriteId,
 };
 pub use spec::App;
 
-use crate::api::{ApplicationStatus, Reason};
+use crate::api::{ApplicationStatus, NoticeReason, Reason};
 use crate::objects::{Object, Ref};
-use backup::Jobs;
-use backup::restore::{self, RestorePlan, Stage};
+use crate::plan::model::{Intent, Observed};
+use app::former_children;
 use converge::{converge, converge_and_prune};
-use database::{NewSettings, Provider};
-use model::{Intent, Observed, go_controller};
+use database::{Orders, Provider, Wanted, ledger};
+use model::go_controller;
+use release::{Means, Phase, Standing};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -67,6 +69,7 @@ pub enum Awaited {
     /// And the migration after it, if there is one.
     Restore,
     Migration,
+    Rollout,
 }
 
 impl Plan {
@@ -87,6 +90,11 @@ pub fn plan(view: &View, inputs: &Inputs) -> Plan {
         Some(application) if application.is_deleting() => {
             plan_deletion(&observed, lifecycle::finalize(application, &observed))
         }
+        Some(application) if view.has_old_crd => {
+            let mut plan = only_report(application, None, &observed, vec![old_crd()]);
+            plan.expires = Some(Duration::from_secs(5));
+            plan
+        }
         Some(application) => plan_application(application, &observed),
     };
     let reads = observed.into_reads();
@@ -96,6 +104,16 @@ pub fn plan(view: &View, inputs: &Inputs) -> Plan {
         lists_data: reads.data,
         ..plan
     }
+}
+
+/// The status for a sync that could not read what its plan rests on.
+pub fn interrupted(view: &View, inputs: &Inputs, cause: &str) -> Option<Plan> {
+    let application = view.application.as_ref().filter(|it| !it.is_deleting())?;
+    let observed = Observed::new(view, inputs);
+    let message =
+        format!("a read failed, so the spec is not carried out and this status may lag: {cause}");
+    let problems = vec![Problem::sync(Reason::ReadFailed, message)];
+    Some(only_report(application, None, &observed, problems))
 }
 
 fn plan_deletion(observed: &Observed, intent: Intent) -> Plan {
@@ -128,7 +146,7 @@ fn plan_application(application: &Object, observed: &Observed) -> Plan {
     if let Err(refusal) = provider.check_change(observed) {
         return plan_no_writes(application, Some(&app), observed, refusal);
     }
-    plan_children(&app, &provider, observed)
+    plan_children(&app, provider, observed)
 }
 
 /// Leaves every child as it is, and reports. The finalizer still follows the deletion policy.
@@ -140,73 +158,83 @@ fn plan_no_writes(
 ) -> Plan {
     let finalizer = converge(observed, [lifecycle::finalizer(application)]);
     let problems = [finalizer.problems, problems].concat();
+    Plan {
+        actions: finalizer.actions,
+        ..only_report(application, app, observed, problems)
+    }
+}
+
+fn only_report(
+    application: &Object,
+    app: Option<&App>,
+    observed: &Observed,
+    problems: Vec<Problem>,
+) -> Plan {
     let status = status::carried_over(application, app, observed, &problems);
     Plan {
         status: Some(status.status),
         expires: status.look_again,
-        actions: finalizer.actions,
         problems,
         ..Plan::default()
     }
 }
 
-fn plan_children(app: &App, provider: &Provider, observed: &Observed) -> Plan {
-    let keys = keys::plan(app, observed, provider);
+pub fn old_crd() -> Problem {
+    let message = "the installed CRD is that of an earlier release, so nothing is changed; run \
+                   `app-reconciler crd | kubectl apply -f -`, and in a cluster apply this release's \
+                   manifests or chart, which have the Role too (docs/installing.md)";
+    Problem::sync(Reason::OutdatedCrd, message)
+}
+
+/// The spec, then what is wanted, then the services, then the phase, then all that follows from it.
+fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
+    let wanted = Wanted::resolve(app, observed, provider);
+    let standing = Standing::of(app, observed, &wanted);
+
+    let keys = keys::plan(app, observed, provider.is_ours());
     let secret = external_secret::plan(app, observed, &keys.keys);
     let references = database::release_references(app, observed);
-    let plan_with = |new_settings: NewSettings| {
-        let mut database = database::plan(app, observed, provider, &keys.keys, new_settings);
-        let jobs = Jobs::of(app, observed, &database);
-        let restore = restore::plan(app, observed, provider, &database, jobs.as_ref());
-        // No pod of the app may find a database before its rows do.
-        if restore.stage == Stage::Stopping {
-            database = database::plan(app, observed, provider, &keys.keys, NewSettings::Hold);
-        }
-        let jobs = Jobs::of(app, observed, &database);
-        let backups = backup::plan(app, observed, jobs.as_ref());
-        let configuring = [&references, &keys.intent, &database.intent, &secret.intent];
-        let configuration = app::Configuration {
-            keys: &keys.keys,
-            provider,
-            database: &database,
-            restore: &restore,
-            jobs: jobs.as_ref(),
-            mount: &secret.mount,
-            in_spec: configuring
-                .into_iter()
-                .flat_map(Intent::kept)
-                .cloned()
-                .collect(),
-        };
-        let workloads = app::plan(app, observed, &configuration);
-        DatabaseAndClients {
-            database,
-            backups,
-            restore,
-            workloads,
-        }
+    let (ledger, ledger_once_serving) = standing.ledgers();
+    let orders = Orders {
+        holds: &standing.holds(!secret.binding.is_blocked()),
+        ledger: &ledger,
+        ledger_once_serving: &ledger_once_serving,
+    };
+    let database = database::plan(app, observed, &wanted, &keys.keys, &orders);
+    let mut ledger = if database.serves() {
+        ledger_once_serving
+    } else {
+        ledger
     };
 
-    // A new password locks out the pods that have the old one. So it waits until its own roll is
-    // all that stands between them and their replacements.
-    let mut chosen = plan_with(NewSettings::Apply);
-    if chosen.database.changes_password && app::is_serving(app, observed) {
-        let kept = plan_with(NewSettings::KeepInForce);
-        if kept.workloads.is_between_versions(observed) {
-            chosen = kept;
-        }
-    }
-    let awaits = chosen.awaits();
-    let DatabaseAndClients {
-        database,
-        backups,
-        restore,
-        workloads,
-    } = chosen;
+    let services = [&references, &keys.intent, &database.intent, &secret.intent];
+    let departed = former_children::find(app, observed, &services);
+    let bindings = [&database.binding, &secret.binding];
+    let template = app::template::configured(app, keys.keys.hash_key(), &bindings, &departed.all);
+    let tools = database.tools.as_ref().filter(|_| standing.needs_jobs());
+    let jobs = tools.and_then(|tools| backup::Jobs::of(app, observed, tools));
+    let means = Means {
+        database: &database.binding,
+        template: template.as_ref(),
+        jobs: jobs.as_ref(),
+    };
+
+    let phase = release::phase(&standing, &means);
+    let pods = release::pods(&phase, &standing, &means);
+    let workloads = app::plan(app, observed, pods);
+    let logins = release::logins::plan(&standing, &means, pods, &workloads.intent, &mut ledger);
+    let backups = backup::plan(
+        app,
+        observed,
+        means.jobs,
+        standing.needs_jobs(),
+        standing.is_serving_lost_data(),
+    );
 
     // The order of the intents is the order of the writes. A namesake's leftovers make room first,
     // and configuration comes before the workloads that use it. Pruning is last.
-    let mut intents = vec![
+    let intents = [
+        standing.checkpoint(&ledger),
         lifecycle::shield_data_and_delete_leftovers(observed),
         lifecycle::finalizer(app.object),
         references,
@@ -214,54 +242,55 @@ fn plan_children(app: &App, provider: &Provider, observed: &Observed) -> Plan {
         database.intent,
         secret.intent,
         backups,
-        restore.intent,
+        release::act(&phase, &standing),
+        workloads.intent,
+        logins,
+        ledger::write_copies(observed, &wanted, &ledger),
     ];
-    intents.extend(workloads.intents);
     let converged = converge_and_prune(observed, intents);
 
     let findings = status::Findings {
         records: converged.records,
-        former_children: workloads.former_children,
+        notices: [app.idle_fields(), converged.notices].concat(),
+        former_children: departed.to_remember,
         last_fetch: secret.last_fetch,
-        migrated: workloads.migrated,
-        migration_backup: workloads.migration_backup,
-        restore: restore.result,
+        history: standing.summary(&phase, workloads.has_template),
+        ledger,
     };
-    let status = status::planned(app, observed, &converged.problems, findings);
-    let reasons_to_return = [
-        secret.next_refresh,
-        restore.look_again,
-        workloads.look_again,
-        status.look_again,
-    ];
+    let status = status::planned(app, observed, &converged.problems, &standing, findings);
+    let reasons_to_return = [secret.next_refresh, converged.look_again, status.look_again];
     Plan {
+        awaits: awaits(app, &phase, &standing, &converged.problems, &status.status),
         status: Some(status.status),
         actions: converged.actions,
         problems: converged.problems,
         fetch: secret.fetch,
-        awaits,
         expires: reasons_to_return.into_iter().flatten().min(),
         ..Plan::default()
     }
 }
 
-/// All that depends on which of the database's settings are in force.
-struct DatabaseAndClients {
-    database: database::DatabasePlan,
-    backups: Intent,
-    restore: RestorePlan,
-    workloads: app::AppPlan,
-}
-
-impl DatabaseAndClients {
-    fn awaits(&self) -> Option<Awaited> {
-        let mut problems = self.restore.intent.problems.iter();
-        if problems.any(|problem| problem.reason.is_failure()) {
-            None
-        } else if self.restore.stage != Stage::Settled {
-            Some(Awaited::Restore)
-        } else {
-            (self.workloads.gate == app::Gate::Pending).then_some(Awaited::Migration)
-        }
+fn awaits(
+    app: &App,
+    phase: &Phase,
+    standing: &Standing,
+    problems: &[Problem],
+    status: &ApplicationStatus,
+) -> Option<Awaited> {
+    let password_waits = problems
+        .iter()
+        .any(|it| it.reason == Reason::PasswordWaiting);
+    let is_kept = status
+        .notices
+        .iter()
+        .any(|it| it.reason.parse() == Ok(NoticeReason::StillInUse));
+    if matches!(phase, Phase::Stalled(_)) {
+        None
+    } else if standing.data.doubt.is_some() {
+        app.restore.as_ref().map(|_| Awaited::Restore)
+    } else if standing.migrated.is_due {
+        Some(Awaited::Migration)
+    } else {
+        (password_waits || is_kept || !matches!(phase, Phase::Rolling)).then_some(Awaited::Rollout)
     }
 }

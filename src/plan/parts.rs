@@ -18,6 +18,8 @@ use crate::plan::model::Desired;
 
 /// The official Debian images' `postgres` user.
 pub const UID: i64 = 999;
+/// The same in CloudNativePG's images.
+pub const CLOUD_NATIVE_PG_UID: i64 = 26;
 
 /// Adds what all these pods have, and what the spec says about them. That passes through as JSON,
 /// so that the server judges it.

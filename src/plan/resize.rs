@@ -58,7 +58,10 @@ pub fn plan(observed: &Observed, object: &Object, size: &str, field: &str) -> In
         }
     };
     let target = object.to_ref();
-    if let Some(failure) = observed.failure(&target).filter(|failure| failure.refused) {
+    if let Some(failure) = observed
+        .edit_failure(&target, reason)
+        .filter(|failure| failure.refused)
+    {
         let message = format!("{target} cannot {change} to {size}: {}", failure.message);
         return only_report(Some(refusal(message)));
     }
@@ -90,10 +93,7 @@ fn driver_failure(object: &Object, claim: &Claim, field: &str) -> Option<Problem
 }
 
 fn only_report(problem: Option<Problem>) -> Intent {
-    Intent {
-        children: Vec::new(),
-        problems: problem.into_iter().collect(),
-    }
+    Intent::default().with_problems(problem)
 }
 
 pub fn refusal(message: String) -> Problem {

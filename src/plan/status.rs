@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 
-use super::{app, database};
-use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, MigrationBackup, Record};
+use super::release::{Standing, Summary};
+use super::{app, backup, database};
+use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, Ledger, Notice, Record};
 use crate::objects::{Object, Ref, names};
 use crate::plan::model::{Observed, Problem};
 use crate::plan::spec::App;
@@ -16,9 +17,9 @@ pub struct Findings {
     pub records: BTreeMap<String, Record>,
     pub former_children: BTreeSet<Ref>,
     pub last_fetch: Option<MicroTime>,
-    pub migrated: Option<String>,
-    pub migration_backup: Option<MigrationBackup>,
-    pub restore: Option<String>,
+    pub notices: Vec<Notice>,
+    pub history: Summary,
+    pub ledger: Ledger,
 }
 
 pub struct StatusPlan {
@@ -32,6 +33,7 @@ pub fn planned(
     app: &App,
     observed: &Observed,
     problems: &[Problem],
+    standing: &Standing,
     findings: Findings,
 ) -> StatusPlan {
     let mut plan = current(app.object, app.database.is_some(), observed, problems);
@@ -40,8 +42,8 @@ pub fn planned(
     }
     let status = &mut plan.status;
     if let Some(database) = &mut status.database {
-        database.migration_backup = findings.migration_backup;
-        database.restore = findings.restore;
+        database.migration_backup = findings.history.migration_backup;
+        database.restore = standing.data.result.clone();
     }
     status.children = findings.records;
     status.former_children = findings
@@ -50,17 +52,27 @@ pub fn planned(
         .map(Ref::to_string)
         .collect();
     status.last_fetch_time = findings.last_fetch;
-    status.migrated_version = findings.migrated;
+    status.migrated_version = standing.migrated.version.clone();
+    status.migrated_images = standing.migrated.images.clone();
+    status.releases = findings.history.releases;
+    status.serving = findings.history.serving;
+    status.notices = findings.notices;
+    status.ledger = findings.ledger;
+    let is_left_behind = Problem::shown_in(ConditionType::SchemaMatches, problems).is_some();
     let optional = [
         (
             ConditionType::ExternalSecretReady,
             app.external_secret.is_some(),
         ),
         (ConditionType::Migrated, app.spec.migrate.is_some()),
+        (
+            ConditionType::SchemaMatches,
+            app.spec.migrate.is_some() || is_left_behind,
+        ),
     ];
     for (type_, applies) in optional {
         if applies {
-            let cause = first_for(type_, problems);
+            let cause = Problem::shown_in(type_, problems);
             let condition = condition(app.object, observed, type_, cause);
             status.conditions.push(condition);
         }
@@ -81,7 +93,11 @@ pub fn carried_over(
         None => observed.status.database.is_some(),
     };
     let mut plan = current(application, has_database, observed, problems);
-    for type_ in [ConditionType::ExternalSecretReady, ConditionType::Migrated] {
+    for type_ in [
+        ConditionType::ExternalSecretReady,
+        ConditionType::Migrated,
+        ConditionType::SchemaMatches,
+    ] {
         let stored = observed.status.condition(type_);
         plan.status.conditions.extend(stored.cloned());
     }
@@ -101,7 +117,7 @@ fn add_backups(plan: &mut StatusPlan, application: &Object, observed: &Observed)
     let Some(database) = &mut plan.status.database else {
         return;
     };
-    let history = super::backup::history(observed);
+    let history = backup::history(observed);
     database.last_backup_time = history.last_backup.map(Time);
     let cause = history.problem.as_ref();
     let condition = condition(application, observed, ConditionType::BackupReady, cause);
@@ -126,9 +142,12 @@ fn current(
     problems.extend(waits.filter_map(|it| it.problem.clone()));
     problems.extend(app::route::rejection(observed));
 
-    let ready_cause = problems.iter().min_by_key(|problem| problem.impact);
-    let sync_cause = first_for(ConditionType::Synced, &problems);
-    let database_cause = first_for(ConditionType::DatabaseReady, &problems);
+    let ready_cause = problems
+        .iter()
+        .filter(|it| it.affects_ready())
+        .min_by_key(|problem| problem.impact);
+    let sync_cause = Problem::shown_in(ConditionType::Synced, &problems);
+    let database_cause = Problem::shown_in(ConditionType::DatabaseReady, &problems);
     let mut causes = vec![
         (ConditionType::Ready, ready_cause),
         (ConditionType::Synced, sync_cause),
@@ -161,14 +180,14 @@ fn current(
             restore: stored.restore,
             ..database.counts
         }),
+        blocked_by: problems
+            .iter()
+            .filter_map(|it| it.blocker.as_deref().cloned())
+            .collect(),
         conditions,
         ..observed.status.clone()
     };
     StatusPlan { status, look_again }
-}
-
-fn first_for(type_: ConditionType, problems: &[Problem]) -> Option<&Problem> {
-    problems.iter().find(|problem| problem.condition == type_)
 }
 
 /// A condition with no cause is true, and its reason is its type.

@@ -1,12 +1,18 @@
 //! Tables and properties over the whole planner.
 
 mod app;
+mod bad_nights;
+mod cluster;
 mod database;
 mod external_secret;
+mod lost_data;
 mod migration;
 mod properties;
+mod releases;
 mod restore;
 mod revision;
+mod shapes;
+mod under_way;
 pub mod world;
 
 use std::fs;
@@ -50,6 +56,51 @@ fn the_planner_has_no_io_clock_or_randomness() {
         }
         for word in IMPURE {
             assert!(!source.contains(word), "{} uses {word}", path.display());
+        }
+    }
+}
+
+/// Each part may use only those before it.
+#[test]
+fn the_planners_imports_run_one_way() {
+    const ORDER: [&str; 16] = [
+        "model",
+        "converge",
+        "spec",
+        "diagnosis",
+        "authority",
+        "parts",
+        "resize",
+        "job",
+        "keys",
+        "external_secret",
+        "database",
+        "backup",
+        "app",
+        "release",
+        "lifecycle",
+        "status",
+    ];
+    let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/plan"));
+    for path in source_files(root)
+        .into_iter()
+        .filter(|it| *it != root.join("mod.rs"))
+    {
+        let below = path.strip_prefix(root).unwrap().with_extension("");
+        let part = below.iter().next().unwrap();
+        let place = ORDER
+            .iter()
+            .position(|it| *it == part)
+            .expect("a place in the order");
+        let source = fs::read_to_string(&path).unwrap();
+        let imports = source.split("use crate::plan::").skip(1);
+        for import in imports.filter_map(|rest| rest.split(';').next()) {
+            let first = import.split("::").next().unwrap();
+            let mut names = first
+                .split(|c: char| !c.is_alphanumeric() && c != '_')
+                .filter(|it| !it.is_empty());
+            let is_allowed = names.all(|name| ORDER[..=place].contains(&name));
+            assert!(is_allowed, "{} imports {import}", path.display());
         }
     }
 }

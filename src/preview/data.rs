@@ -1,8 +1,8 @@
 //! What a plan says about the database's data, where no single diff would show it.
 
-use crate::api::{ApplicationStatus, Reason};
+use crate::api::ApplicationStatus;
 use crate::objects::{Kind, Object, Ref, Verb, names};
-use crate::plan::{Action, Inputs, Plan, View, plan};
+use crate::plan::{Action, View};
 
 /// For an action that decides which data the app finds.
 pub fn warning(view: &View, action: &Action) -> Option<String> {
@@ -21,7 +21,7 @@ pub fn warning(view: &View, action: &Action) -> Option<String> {
              database has the same name"
         )),
         (Verb::Create, None) if is_server && was_made_before && !will_restore => {
-            Some("the earlier data is gone, so the app gets an empty database".into())
+            Some("the earlier data is gone, so this database is empty".into())
         }
         (Verb::Update, _) if is_connection && leads_to_another_database(action) => {
             let content = if will_restore {
@@ -35,22 +35,6 @@ pub fn warning(view: &View, action: &Action) -> Option<String> {
         }
         _ => None,
     }
-}
-
-/// A new password that waits holds the other settings back, and with them their warning. So this
-/// looks at the plan for when no pod serves any more.
-pub fn note_on_what_waits(view: &View, inputs: &Inputs, now: &Plan) -> Option<String> {
-    now.problems
-        .iter()
-        .find(|it| it.reason == Reason::PasswordWaiting)?;
-    let mut later = view.clone();
-    later
-        .objects
-        .retain(|target, _| target.kind != Kind::Deployment);
-    let connection = names::connection(&view.id.name);
-    let actions = plan(&later, inputs).actions;
-    let update = actions.iter().find(|action| action.target == connection)?;
-    Some(format!("with the new password, {}", warning(view, update)?))
 }
 
 /// The primary's claim or the Cluster, if it is there.

@@ -10,16 +10,17 @@ use serde_json::{Value, json};
 use super::change::Change;
 use super::report::{Entry, Set};
 use super::tidy::tidy;
-use super::{data, unfetched_content};
+use super::{data, forecast, unfetched_content};
 use crate::api::Reason;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::manifest::Settings;
 use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove};
 use crate::plan::{
-    Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, View, plan,
+    Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, View, WriteId,
+    old_crd, plan,
 };
-use crate::reconciler::executor::{lost_race, send};
+use crate::reconciler::executor::{has_old_crd, lost_race, send};
 use crate::reconciler::{inputs, reader};
 
 /// An Application to plan.
@@ -56,8 +57,26 @@ struct Checked {
 
 /// A write that the server would not take.
 struct Refusal {
-    target: Ref,
+    write: WriteId,
     error: Error,
+}
+
+impl Refusal {
+    fn add_to(self, inputs: &mut Inputs) {
+        let failure = Failure {
+            message: self.error.to_string(),
+            refused: true,
+        };
+        inputs.failed.insert(self.write, failure);
+    }
+}
+
+/// What follows a plan once the Jobs and the rollouts that it awaits have succeeded.
+#[derive(Default)]
+struct Later {
+    actions: Vec<Action>,
+    checked: Checked,
+    problems: Vec<Problem>,
 }
 
 pub struct Preview<'a> {
@@ -95,6 +114,12 @@ impl<'a> Preview<'a> {
         let mut view = reader::cached_view(self.cluster, &entry.id).await?;
         entry.set = set_of(view.application.as_ref(), &proposal);
         let is_pruned = matches!(proposal, Proposal::Delete);
+        if has_old_crd(&view) {
+            entry.notes.push(format!(
+                "this plan holds only with the new CRD: {}",
+                old_crd().message
+            ));
+        }
         if is_pruned {
             view.application = view.application.take().and_then(once_deleted);
         }
@@ -115,7 +140,7 @@ impl<'a> Preview<'a> {
         let content = self.assume_fetch(&mut view, &mut inputs, entry).await?;
         let (plan, checked) = self.plan_until_accepted(&mut view, &mut inputs).await?;
 
-        entry.changes = changes(&view, &plan.actions, &checked, content, |_| true);
+        entry.changes = changes(&view, &plan.actions, &checked, content);
         if is_pruned {
             // Its deletion says all that the removal of its finalizer would.
             entry
@@ -132,17 +157,18 @@ impl<'a> Preview<'a> {
                 .notes
                 .extend(data::note_on_kept_claims(&view, &plan.actions));
         }
+        let notices = plan.status.iter().flat_map(|status| &status.notices);
         entry
             .notes
-            .extend(data::note_on_what_waits(&view, &inputs, &plan));
-        let mut problems = plan.problems;
+            .extend(notices.map(|notice| notice.message.clone()));
+        let mut problems = plan.problems.clone();
 
         if let Some(awaited) = plan.awaits {
-            inputs.assumes_success = true;
-            let (later, checked) = self.plan_until_accepted(&mut view, &mut inputs).await?;
-            let is_new = |action: &Action| !plan.actions.iter().any(|now| is_same(now, action));
             entry.awaited = awaited;
-            entry.later = changes(&view, &later.actions, &checked, content, is_new);
+            let later = self
+                .forecast_until_accepted(&view, &mut inputs, &plan)
+                .await?;
+            entry.later = changes(&view, &later.actions, &later.checked, content);
             // What the server will refuse later is better known before the Job runs.
             for problem in later.problems {
                 if problem.reason.is_failure() && !problems.contains(&problem) {
@@ -265,17 +291,53 @@ impl<'a> Preview<'a> {
     ) -> Result<(Plan, Checked)> {
         loop {
             let plan = self.plan_whole_run(view, inputs).await?;
-            match self.check_all(&view.id.namespace, &plan.actions).await {
+            match self.check_all(&view.id.namespace, &[], &plan.actions).await {
                 Ok(checked) => return Ok((plan, checked)),
-                Err(Refusal { target, error }) => {
-                    let failure = Failure {
-                        message: error.to_string(),
-                        refused: true,
-                    };
-                    inputs.failed.insert(target, failure);
-                }
+                Err(refusal) => refusal.add_to(inputs),
             }
         }
+    }
+
+    /// The same for all that follows the plan `now`.
+    async fn forecast_until_accepted(
+        &self,
+        view: &View,
+        inputs: &mut Inputs,
+        now: &Plan,
+    ) -> Result<Later> {
+        loop {
+            let mut later = self.forecast(view.clone(), inputs.clone(), now).await?;
+            match self
+                .check_all(&view.id.namespace, &now.actions, &later.actions)
+                .await
+            {
+                Ok(checked) => later.checked = checked,
+                Err(refusal) => {
+                    refusal.add_to(inputs);
+                    continue;
+                }
+            }
+            return Ok(later);
+        }
+    }
+
+    async fn forecast(&self, mut view: View, mut inputs: Inputs, now: &Plan) -> Result<Later> {
+        let mut later = Later::default();
+        let mut previous: Option<Plan> = None;
+        for _ in 0..forecast::MOST_STEPS {
+            let last = previous.as_ref().unwrap_or(now);
+            forecast::advance(&mut view, &mut inputs, last);
+            let unanswered = plan(&view, &inputs);
+            forecast::answer_searches(&mut view, &unanswered);
+            let next = reader::plan_without_guesses(self.cluster, &mut view, &inputs).await?;
+            later.actions.extend(next.actions.iter().cloned());
+            later.problems.extend(next.problems.iter().cloned());
+            if forecast::is_over(last, &next) {
+                break;
+            }
+            previous = Some(next);
+        }
+        Ok(later)
     }
 
     /// What a whole run would do, which can be more than its first plan.
@@ -323,11 +385,16 @@ impl<'a> Preview<'a> {
     }
 
     /// Sends the actions to the server's dry run, and stops at the first that it refuses.
-    async fn check_all(&self, namespace: &str, actions: &[Action]) -> Result<Checked, Refusal> {
+    async fn check_all(
+        &self,
+        namespace: &str,
+        earlier: &[Action],
+        actions: &[Action],
+    ) -> Result<Checked, Refusal> {
         let mut checked = Checked::default();
         for (index, action) in actions.iter().enumerate() {
             let mut after = action.after.clone();
-            if can_be_checked(action, &actions[..index]) {
+            if can_be_checked(action, earlier) && can_be_checked(action, &actions[..index]) {
                 let version = action.before.as_ref().map_or("", Object::version);
                 let client = &self.cluster.client;
                 match send(client, namespace, action, version, true).await {
@@ -335,8 +402,10 @@ impl<'a> Preview<'a> {
                     Ok(_) => {}
                     Err(error) => {
                         let Some(cause) = why_unchecked(&error, action.verb) else {
-                            let target = action.target.clone();
-                            return Err(Refusal { target, error });
+                            return Err(Refusal {
+                                write: action.id(),
+                                error,
+                            });
                         };
                         checked.unchecked.push(cause);
                     }
@@ -348,28 +417,23 @@ impl<'a> Preview<'a> {
     }
 }
 
-/// The `chosen` actions, as they are shown.
+/// The actions, as they are shown.
 fn changes(
     view: &View,
     actions: &[Action],
     checked: &Checked,
     content: SecretContent,
-    chosen: impl Fn(&Action) -> bool,
 ) -> Vec<Change> {
     let mut changes = Vec::new();
     for (action, after) in actions.iter().zip(&checked.objects) {
         let after = after.as_ref();
         // A roll that only our guess causes may never happen. The note on the fetch covers it.
         let is_guessed = content == SecretContent::Guessed && only_rolls_the_app(action, after);
-        if chosen(action) && !is_guessed {
+        if !is_guessed {
             changes.push(Change::new(view, action, after));
         }
     }
     changes
-}
-
-fn is_same(a: &Action, b: &Action) -> bool {
-    a.target == b.target && a.verb == b.verb && a.after == b.after
 }
 
 /// What a delete leaves of an Application. Only our own finalizer matters to the plan.

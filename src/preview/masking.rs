@@ -23,8 +23,9 @@ pub fn is_secret(kind: Kind, key: &str) -> bool {
 }
 
 pub fn is_hash(annotation: &str) -> bool {
-    const HASHES: [&str; 5] = [
+    const HASHES: [&str; 6] = [
         names::ATTEMPT,
+        names::IMAGES,
         names::CONTENT,
         names::SETTINGS_CONTENT,
         names::SOURCE,

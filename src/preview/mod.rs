@@ -4,6 +4,7 @@ mod change;
 mod data;
 mod diff;
 pub mod dry_run;
+mod forecast;
 mod markdown;
 mod masking;
 pub mod render;

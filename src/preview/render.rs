@@ -5,9 +5,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::masking::{MASK, annotation_pointers, is_hash, is_secret, may_hold_a_copy};
-use super::unfetched_content;
+use super::{forecast, unfetched_content};
 use crate::objects::{AppId, Kind, Object, Verb, names, remove, set};
-use crate::plan::{App, Fetch, Fetched, Flags, Inputs, Keys, View, plan};
+use crate::plan::{App, Fetch, Fetched, Flags, Inputs, Keys, Plan, View, plan};
 use crate::reconciler::inputs;
 
 /// Stands in for what only a run can know. Letters only, so that it is still found inside a URL.
@@ -30,19 +30,30 @@ pub fn children(
 ) -> Result<Vec<Value>, String> {
     // A suspended Application would have no children to show.
     remove(&mut application.json, "/spec/suspend");
-    let view = assumed_view(application)?;
-    let plan = plan(&view, &assumed_inputs(&view, flags));
+    // Its children need an owner that they can name.
+    application.json["metadata"]["uid"] = "unstored".into();
+    let mut view = assumed_view(application)?;
+    let mut inputs = assumed_inputs(&view, flags);
 
-    let mut problems = plan.problems.into_iter();
-    if let Some(failure) = problems.find(|problem| problem.reason.is_failure()) {
-        return Err(failure.message);
+    let mut created: Vec<Object> = Vec::new();
+    let mut previous = Plan::default();
+    for step in 0..forecast::MOST_STEPS {
+        let plan = plan(&view, &inputs);
+        if let Some(failure) = plan.problems.iter().find(|it| it.reason.is_failure()) {
+            return Err(failure.message.clone());
+        }
+        let creations = plan.actions.iter().filter(|it| it.verb == Verb::Create);
+        created.extend(creations.filter_map(|action| action.after.clone()));
+        if plan.awaits.is_none() || step > 0 && forecast::is_over(&previous, &plan) {
+            break;
+        }
+        forecast::advance(&mut view, &mut inputs, &plan);
+        previous = plan;
     }
-    let created = plan
-        .actions
+    Ok(created
         .into_iter()
-        .filter(|action| action.verb == Verb::Create)
-        .filter_map(|action| action.after);
-    Ok(created.map(|child| as_manifest(child, secrets)).collect())
+        .map(|child| as_manifest(child, secrets))
+        .collect())
 }
 
 /// A namespace that holds only the Application and stand-ins for the objects that it refers to.
@@ -78,7 +89,6 @@ fn stand_in(kind: Kind, data: Value) -> Object {
 /// Inputs with stand-ins for the random values, and for the reply to a fetch.
 fn assumed_inputs(view: &View, flags: &Flags) -> Inputs {
     let mut inputs = inputs(flags.clone(), None);
-    inputs.assumes_success = true;
     inputs.fresh = Keys::from_fn(|| UNKNOWN.into());
     if let Fetch::Due(request, _) = plan(view, &inputs).fetch {
         inputs.fetched = Some(Fetched {

@@ -17,10 +17,11 @@ const YELLOW: Style = AnsiColor::Yellow.on_default();
 const RED: Style = AnsiColor::Red.on_default();
 const CYAN: Style = AnsiColor::Cyan.on_default();
 
-/// The keys in JSON for the actions that follow each kind of Job.
-const LATER: [(&str, Awaited); 2] = [
+/// The keys in JSON for the actions that follow each kind of wait.
+const LATER: [(&str, Awaited); 3] = [
     ("afterRestore", Awaited::Restore),
     ("afterMigration", Awaited::Migration),
+    ("afterRollout", Awaited::Rollout),
 ];
 
 /// Which of a tick's three sets an Application would be in.

@@ -1,6 +1,6 @@
 //! Tells users how a sync went, in the log and in an Event, without saying the same thing twice.
 
-use crate::api::ApplicationStatus;
+use crate::api::{ApplicationStatus, Notice};
 use crate::cluster::{Client, Event, EventType};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Object};
@@ -28,6 +28,8 @@ pub struct Report<'a> {
     pub status_before: &'a ApplicationStatus,
     pub result: &'a Result<Plan>,
     pub status_error: Option<&'a Error>,
+    /// What the status says if `result` is an error.
+    pub interruption: &'a [Problem],
     /// What was written, in words.
     pub done: &'a [String],
 }
@@ -36,13 +38,23 @@ impl Report<'_> {
     fn problems(&self) -> &[Problem] {
         match self.result {
             Ok(plan) => &plan.problems,
-            Err(_) => &[],
+            Err(_) => self.interruption,
         }
+    }
+
+    fn notices(&self) -> &[Notice] {
+        let status = self
+            .result
+            .as_ref()
+            .ok()
+            .and_then(|plan| plan.status.as_ref());
+        status.map_or(&[], |status| &status.notices)
     }
 
     /// One line for each thing that failed.
     fn warnings(&self) -> Vec<String> {
-        let failures = self.problems().iter().filter(|it| it.reason.is_failure());
+        let planned = self.result.iter().flat_map(|plan| &plan.problems);
+        let failures = planned.filter(|it| it.is_warning());
         let mut lines: Vec<String> = failures
             .map(|problem| format!("{}: {}", problem.reason, problem.message))
             .collect();
@@ -83,14 +95,18 @@ impl Announcer {
         self.logged = warnings;
     }
 
-    /// Publishes the sync's Event, unless it has none or that repeats the last one.
+    /// Publishes the sync's Events, but for one that repeats the last.
     async fn publish(&mut self, client: &Client, report: &Report<'_>) -> Result<()> {
         let Some(about) = report.application.filter(|it| !it.is_deleting()) else {
             return Ok(());
         };
-        let Some(event) = event(report.status_before, report.problems(), report.done) else {
-            return Ok(());
-        };
+        for event in events(report) {
+            self.publish_one(client, about, event).await?;
+        }
+        Ok(())
+    }
+
+    async fn publish_one(&mut self, client: &Client, about: &Object, event: Event) -> Result<()> {
         let published = Published {
             generation: about.generation(),
             event,
@@ -106,35 +122,41 @@ impl Announcer {
     }
 }
 
-/// The Event for a sync: a failure that the stored status did not know of, or else what was done.
-fn event(before: &ApplicationStatus, problems: &[Problem], done: &[String]) -> Option<Event> {
-    let new_failure = problems
+/// The warnings that the stored status did not know of, or else what was done.
+fn events(report: &Report) -> Vec<Event> {
+    let (before, problems) = (report.status_before, report.problems());
+    let warning = |reason: String, message: &String| Event {
+        type_: EventType::Warning,
+        reason,
+        message: message.clone(),
+    };
+    let is_shown =
+        |problem: &&Problem| Problem::shown_in(problem.condition, problems) == Some(problem);
+    let new_problems = problems
         .iter()
-        .filter(|problem| problem.reason.is_failure())
-        .filter(|problem| is_shown_in_status(problem, problems))
-        .find(|problem| !was_reported(problem, before));
-    if let Some(problem) = new_failure {
-        return Some(Event {
-            type_: EventType::Warning,
-            reason: problem.reason.to_string(),
-            message: problem.message.clone(),
+        .filter(|it| it.is_warning() && !was_reported(it, before))
+        .filter(is_shown);
+    let new_notices = report
+        .notices()
+        .iter()
+        .filter(|it| it.is_warning() && !before.notices.contains(it));
+
+    let mut events = Vec::new();
+    // A second failure mostly repeats the first, and the state of the schema is news of its own.
+    let (failures, others): (Vec<&Problem>, Vec<&Problem>) =
+        new_problems.partition(|it| it.reason.is_failure());
+    for problem in failures.into_iter().take(1).chain(others) {
+        events.push(warning(problem.reason.to_string(), &problem.message));
+    }
+    events.extend(new_notices.map(|notice| warning(notice.reason.clone(), &notice.message)));
+    if events.is_empty() && !report.done.is_empty() {
+        events.push(Event {
+            type_: EventType::Normal,
+            reason: "Synced".into(),
+            message: report.done.join(", "),
         });
     }
-    if done.is_empty() {
-        return None;
-    }
-    Some(Event {
-        type_: EventType::Normal,
-        reason: "Synced".into(),
-        message: done.join(", "),
-    })
-}
-
-/// Each condition shows only the first of its problems.
-fn is_shown_in_status(problem: &Problem, all: &[Problem]) -> bool {
-    let condition = problem.condition;
-    let first = all.iter().find(|other| other.condition == condition);
-    first == Some(problem)
+    events
 }
 
 fn was_reported(problem: &Problem, status: &ApplicationStatus) -> bool {

@@ -12,8 +12,8 @@ use super::reader::{Attempt, plan_with_fresh_reads};
 use crate::api::{ApplicationStatus, Record};
 use crate::cluster::{Client, Cluster};
 use crate::error::{Error, Result};
-use crate::objects::{FieldPath, Kind, Object, Verb};
-use crate::plan::{Action, Failure, Inputs, Plan, View};
+use crate::objects::{FieldPath, Object, Verb};
+use crate::plan::{self, Action, Effect, Failure, Inputs, Plan, Problem, Search, View};
 use crate::telemetry::{METRICS, WriteOutcome};
 use crate::text::printable;
 
@@ -29,6 +29,8 @@ pub struct Executor<'a> {
     pub done: Vec<String>,
     /// Why the status could not be stored.
     pub status_error: Option<Error>,
+    /// What the status says of a sync that ended early.
+    pub interruption: Vec<Problem>,
 }
 
 impl<'a> Executor<'a> {
@@ -40,12 +42,42 @@ impl<'a> Executor<'a> {
             inputs,
             done: Vec::new(),
             status_error: None,
+            interruption: Vec::new(),
         }
     }
 
     /// Writes until nothing is left that can be done, then stores the status. Returns the last
     /// plan. A write that fails is left out of the next plan, with only what depends on it.
     pub async fn run(&mut self) -> Result<Plan> {
+        let result = self.write_until_done().await;
+        if let Err(error) = &result {
+            self.report_interruption(error).await;
+        }
+        result
+    }
+
+    /// Otherwise the status would go on saying what was so before the read that failed.
+    async fn report_interruption(&mut self, error: &Error) {
+        use Error::*;
+        if matches!(
+            error,
+            NotLeader | NotSelected | NamespaceTerminating | Unauthorized | NoCrd
+        ) {
+            return;
+        }
+        if let Some(plan) = plan::interrupted(&self.view, &self.inputs, &error.to_string()) {
+            // What kept us from reading may well keep us from this too, and is reported already.
+            let _ = self.write_status(&plan).await;
+            self.interruption = plan.problems;
+        }
+    }
+
+    async fn write_until_done(&mut self) -> Result<Plan> {
+        // Applying a CRD gives no object a new version, so the cache does not show it.
+        if has_old_crd(&self.view) {
+            self.read_application().await?;
+            self.view.has_old_crd = has_old_crd(&self.view);
+        }
         let mut retries = 0;
         let mut attempt = if self.inputs.failed.is_empty() {
             Attempt::First
@@ -71,6 +103,10 @@ impl<'a> Executor<'a> {
                 }
             } else if retries < RETRIES {
                 self.execute(&plan, retries).await?;
+                // Pods come and go with what was just written.
+                self.view
+                    .found
+                    .retain(|search, _| *search == Search::StatefulSets);
             } else {
                 let error = Error::Message("something else keeps changing it".into());
                 self.record_failure(&plan.actions[0], &error);
@@ -89,7 +125,7 @@ impl<'a> Executor<'a> {
         for action in &plan.actions {
             self.note_first_use(action).await;
             let managed_fields = self.managed_fields_in_a_fight(action).await;
-            let outcome = match self.note_migration(plan, action).await {
+            let outcome = match self.remember_before(plan, action).await {
                 Ok(()) => self.write(action).await,
                 Err(error) => Err(error),
             };
@@ -142,7 +178,13 @@ impl<'a> Executor<'a> {
         let namespace = &self.view.id.namespace;
         let target = &action.target;
         // The version that was planned on, or that this plan's own earlier write made of it.
-        let version = self.view.get(target).map_or("", Object::version);
+        let written = self
+            .view
+            .get(target)
+            .filter(|_| !target.kind.is_never_listed());
+        let version = written
+            .or(action.before.as_ref())
+            .map_or("", Object::version);
         let dry_run = false;
 
         let asked = Instant::now();
@@ -160,7 +202,16 @@ impl<'a> Executor<'a> {
 
     fn record_success(&mut self, action: &Action) {
         METRICS.count_write(action, WriteOutcome::Ok);
-        tracing::info!(application = %self.view.id, "{action}");
+        let stored = self.view.get(&action.target);
+        let happens = |effect: &Effect| {
+            action
+                .before
+                .as_ref()
+                .zip(stored)
+                .is_none_or(|(before, stored)| effect.happens(before, stored))
+        };
+        let effect = action.effect.filter(happens).map(tracing::field::display);
+        tracing::info!(application = %self.view.id, effect, "{action}");
         let in_words = format!("{}d {}", action.verb, action.target);
         self.done.push(in_words);
     }
@@ -181,7 +232,7 @@ impl<'a> Executor<'a> {
             message: error.to_string(),
             refused: error.is_refusal(),
         };
-        self.inputs.failed.insert(action.target.clone(), failure);
+        self.inputs.failed.insert(action.id(), failure);
     }
 
     async fn write_status(&mut self, plan: &Plan) -> Result<()> {
@@ -217,18 +268,18 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// A Job may be the only trace of a migration's success, so the status takes that over first.
-    async fn note_migration(&mut self, plan: &Plan, action: &Action) -> Result<()> {
-        let (Some(application), Some(planned)) = (&self.view.application, &plan.status) else {
+    /// Stores what the plan remembers, if the action may erase the only other trace of it.
+    async fn remember_before(&mut self, plan: &Plan, action: &Action) -> Result<()> {
+        let (true, Some(application), Some(planned)) =
+            (action.needs_status, &self.view.application, &plan.status)
+        else {
             return Ok(());
         };
-        let deletes_job = action.verb == Verb::Delete && action.target.kind == Kind::Job;
-        let migrated = json!(planned.migrated_version);
-        if !deletes_job || *application.at("/status/migratedVersion") == migrated {
+        let stored = ApplicationStatus::of(application);
+        let status = json!(stored.remembering(planned));
+        if status == json!(stored) {
             return Ok(());
         }
-        let mut status = application.at("/status").clone();
-        status["migratedVersion"] = migrated;
         self.store_status(application.clone(), status).await
     }
 
@@ -249,6 +300,11 @@ impl<'a> Executor<'a> {
         self.view.application = self.cluster.read(&id.namespace, &id.to_ref()).await?;
         Ok(())
     }
+}
+
+pub fn has_old_crd(view: &View) -> bool {
+    let application = view.application.as_ref();
+    application.is_some_and(ApplicationStatus::is_of_an_older_crd)
 }
 
 /// Someone else wrote, made or deleted the object since it was read.

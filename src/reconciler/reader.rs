@@ -165,7 +165,10 @@ async fn read_into_view(
     for (target, reply) in targets.iter().zip(replies) {
         let (object, unavailable) = match reply {
             Ok(object) => (object, None),
-            Err(error) => (None, Some(why_unavailable(target.kind, error)?)),
+            Err(error) => (
+                None,
+                Some(why_unavailable(cluster, target.kind, error).await?),
+            ),
         };
         if view.get(target) != object.as_ref()
             || view.unavailable.get(&target.kind) != unavailable.as_ref()
@@ -190,7 +193,7 @@ async fn add_unseen_data(cluster: &Cluster, view: &mut View) -> Result<Found> {
         let listed = match cluster.client.list(&query).await {
             Ok(listed) => listed,
             Err(error) => {
-                why_unavailable(kind, error)?;
+                why_unavailable(cluster, kind, error).await?;
                 continue;
             }
         };
@@ -206,12 +209,15 @@ async fn add_unseen_data(cluster: &Cluster, view: &mut View) -> Result<Found> {
 
 /// A kind that is listed only when used may be missing or forbidden, and the rest of the plan goes
 /// on without it. Any other error ends the sync.
-fn why_unavailable(kind: Kind, error: Error) -> Result<Unavailable> {
+async fn why_unavailable(cluster: &Cluster, kind: Kind, error: Error) -> Result<Unavailable> {
     if !kind.is_listed_when_used() || !error.hides_a_kind() {
         return Err(error);
     }
     Ok(match error {
-        Error::Forbidden(_) => Unavailable::Forbidden(error.to_string()),
+        // The server checks permissions first, also for a kind that it has never heard of.
+        Error::Forbidden(_) if cluster.client.may_serve(kind).await => {
+            Unavailable::Forbidden(error.to_string())
+        }
         _ => Unavailable::NotServed,
     })
 }
@@ -240,6 +246,7 @@ async fn search_for_causes(cluster: &Cluster, view: &mut View, plan: &Plan) -> F
 async fn list(cluster: &Cluster, namespace: &str, search: &Search) -> Result<Vec<Object>> {
     let query = match search {
         Search::StatefulSets => Query::new(Kind::StatefulSet, namespace, String::new()),
+        Search::Jobs(selector) => Query::new(Kind::Job, namespace, selector.clone()),
         Search::Pods(selector) | Search::PodsToActOn(selector) => {
             Query::new(Kind::Pod, namespace, selector.clone())
         }

@@ -15,13 +15,13 @@ use crate::api::{ApplicationStatus, ConditionType, Record};
 use crate::cluster::{Cluster, Packed, snapshot};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref};
-use crate::plan::{Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, Unavailable, View};
+use crate::plan::{Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, Unavailable, View, WriteId};
 
 /// What one sync hands to the next. Losing it costs requests, never correctness.
 #[derive(Default)]
 pub struct Memory {
     /// Writes that failed, until their back-off ends.
-    pub failed: BTreeMap<Ref, Failure>,
+    pub failed: BTreeMap<WriteId, Failure>,
     /// The records of writes, for as long as the status cannot be stored.
     unsaved: BTreeMap<Ref, Record>,
     pub fights: Fights,
@@ -81,7 +81,6 @@ pub fn inputs(flags: Flags, fetched: Option<Fetched>) -> Inputs {
         fresh,
         fetched,
         flags,
-        assumes_success: false,
         written: BTreeMap::new(),
         failed: BTreeMap::new(),
         contested: BTreeMap::new(),
@@ -113,6 +112,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
         inputs,
         done,
         status_error,
+        interruption,
         ..
     } = executor;
 
@@ -122,6 +122,7 @@ pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: 
         status_before: &status_before,
         result: &result,
         status_error: status_error.as_ref(),
+        interruption: &interruption,
         done: &done,
     };
     memory.announcer.tell(&cluster.client, &report).await;

@@ -31,6 +31,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.serving.release
+      name: Release
+      priority: 1
+      type: integer
+    - jsonPath: .status.serving.image
+      name: Image
+      priority: 1
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].message
       name: Message
       priority: 1
@@ -85,11 +93,25 @@ spec:
                       description: Replaces the container's requests and limits.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    retries:
+                      description: How often a run that fails is tried again. The default is 6.
+                      format: int32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
                     schedule:
                       description: When to run, in cron's format, such as "0 6 * * *".
                       type: string
+                    template:
+                      description: Merged over the pod template of each run.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     timeZone:
                       description: The schedule's time zone, such as Europe/Berlin. The default is the cluster's.
+                      nullable: true
+                      type: string
+                    timeout:
+                      description: How long a run may take with its retries, such as 10m. When absent, there is no limit.
                       nullable: true
                       type: string
                   required:
@@ -143,6 +165,10 @@ spec:
                             maxLength: 32
                             nullable: true
                             x-kubernetes-int-or-string: true
+                          template:
+                            description: Merged over the pod templates of backups, restores and the other Jobs that look into the database.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
                           timeZone:
                             description: The schedule's time zone, such as Europe/Berlin. The default is the cluster's.
                             nullable: true
@@ -390,6 +416,10 @@ spec:
                         description: With false, the login owns its database and no more, and a new database's default user is app. The default is true, and with CloudNativePG false.
                         nullable: true
                         type: boolean
+                      template:
+                        description: Merged over the pod template of the built-in database. It cannot change the server's command, PGDATA or the data's mount.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                       tolerations:
                         description: The database pods' tolerations.
                         items:
@@ -582,7 +612,7 @@ spec:
                     nullable: true
                     type: array
                   backupFirst:
-                    description: Whether a backup has to succeed before each version's migration. It needs database.spec.backup.
+                    description: Whether a backup has to succeed before each attempt at a migration. The default is true where database.spec.backup is set.
                     nullable: true
                     type: boolean
                   command:
@@ -591,8 +621,24 @@ spec:
                       type: string
                     nullable: true
                     type: array
+                  stopFirst:
+                    description: Whether the app, its workers and its CronJobs stop before the backup and the migration.
+                    nullable: true
+                    type: boolean
+                  template:
+                    description: Merged over the migration's pod template.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                   timeout:
                     description: How long the migration may take, such as 10m. The default is 30m.
+                    nullable: true
+                    type: string
+                  when:
+                    description: AnyChange, the default, migrates for each change to the template. NewImage migrates only for images, or a command, that have not succeeded on this database.
+                    enum:
+                    - AnyChange
+                    - NewImage
+                    - null
                     nullable: true
                     type: string
                 type: object
@@ -666,6 +712,14 @@ spec:
                       description: Replaces the container's requests and limits.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    strategy:
+                      description: How its pods are replaced, as on a Deployment. The default is the app's strategy.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    template:
+                      description: Merged over the worker's pod template.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                   required:
                   - name
                   type: object
@@ -689,6 +743,25 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              blockedBy:
+                description: The objects that failures rest on. Once one is made, deleted or replaced, its failure is out of date.
+                items:
+                  properties:
+                    object:
+                      description: The object's kind and name.
+                      type: string
+                    reason:
+                      description: The reason of the condition.
+                      type: string
+                    uid:
+                      description: Its UID, which is empty if it does not exist.
+                      type: string
+                  required:
+                  - object
+                  - reason
+                  - uid
+                  type: object
+                type: array
               children:
                 additionalProperties:
                   properties:
@@ -705,7 +778,7 @@ spec:
                 description: The reconciler's own record of each child, by which it tells drift from what the server adds.
                 type: object
               conditions:
-                description: Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady and Migrated.
+                description: Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -750,7 +823,7 @@ spec:
                     nullable: true
                     type: string
                   migrationBackup:
-                    description: The backup that was taken before the last migration.
+                    description: "The backup to go back to: that of the release which SchemaMatches names, or else the first since a release last served."
                     nullable: true
                     properties:
                       time:
@@ -759,7 +832,7 @@ spec:
                         nullable: true
                         type: string
                       version:
-                        description: A hash of the version that it was taken for, while that version is in the spec.
+                        description: A hash of the version that it was taken for.
                         nullable: true
                         type: string
                     type: object
@@ -779,6 +852,12 @@ spec:
                 - readyReplicas
                 - replicas
                 type: object
+              format:
+                default: 3
+                description: Which version of the stored format the installed CRD has. The API server fills it in.
+                format: int64
+                nullable: true
+                type: integer
               formerChildren:
                 description: Former children that the template's envFrom still names, and that are left out of the pods.
                 items:
@@ -789,10 +868,34 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              ledger:
+                description: The reconciler's own record of the databases and the logins that the app has used.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              migratedImages:
+                description: A hash for each set of images whose migration has succeeded, with its command and its database.
+                items:
+                  type: string
+                type: array
               migratedVersion:
                 description: A hash of the last version whose migration succeeded.
                 nullable: true
                 type: string
+              notices:
+                description: What is worth knowing and makes no condition false, such as a field that has no effect.
+                items:
+                  properties:
+                    message:
+                      description: What it is about, and what to do.
+                      type: string
+                    reason:
+                      description: One word for it, such as NoEffect or RunFailed.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
               observedGeneration:
                 default: -1
                 description: The generation that this status describes. It is -1 until a reconciler has reported.
@@ -804,6 +907,67 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              releases:
+                description: The last ten releases, newest first, and any older one that serves or that a warning names.
+                items:
+                  properties:
+                    backup:
+                      description: The backup from before its migration first ran.
+                      nullable: true
+                      type: string
+                    backupTime:
+                      description: When that backup began, which is the time to give as restore.before.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    images:
+                      description: The images of the template's containers, and then of its init containers.
+                      items:
+                        type: string
+                      type: array
+                    migration:
+                      description: How its last migration ended. It is absent if none has.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - null
+                      nullable: true
+                      type: string
+                    number:
+                      description: It counts from 1.
+                      format: int64
+                      type: integer
+                    record:
+                      default:
+                        database: ""
+                        template: ""
+                      description: The reconciler's own notes on it.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    startTime:
+                      description: When the reconciler first saw it.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    state:
+                      description: How far it is, or what has become of it.
+                      enum:
+                      - Waiting
+                      - Stopping
+                      - Restoring
+                      - BackingUp
+                      - Migrating
+                      - Rolling
+                      - Serving
+                      - Failed
+                      - Replaced
+                      type: string
+                  required:
+                  - images
+                  - number
+                  - state
+                  type: object
+                type: array
               replicas:
                 description: The Deployment's pods.
                 format: int64
@@ -813,6 +977,21 @@ spec:
                 description: The label selector of the app's pods.
                 nullable: true
                 type: string
+              serving:
+                description: The release that serves. It is absent while none does.
+                nullable: true
+                properties:
+                  image:
+                    description: The image of its first container.
+                    type: string
+                  release:
+                    description: Its number.
+                    format: int64
+                    type: integer
+                required:
+                - image
+                - release
+                type: object
               unavailableReplicas:
                 description: The Deployment's pods that are wanted and not available.
                 format: int64

@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Serialize;
 
 use super::trouble::{self, Event, Termination};
-use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus};
+use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, Notice, Release};
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{Kind, Object, entries, names};
@@ -22,6 +22,10 @@ pub struct Summary {
     pub ready_replicas: i64,
     pub database: Option<DatabaseStatus>,
     pub conditions: Vec<Condition>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<Release>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<Notice>,
     /// Read only for an Application that was asked for by name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub children: Option<Vec<Child>>,
@@ -116,6 +120,8 @@ fn summarise(application: &Object) -> Summary {
             ..database
         }),
         conditions: status.conditions,
+        releases: status.releases,
+        notices: status.notices,
         children: None,
         events: Vec::new(),
         logs: None,

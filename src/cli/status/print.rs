@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::gather::{Child, Summary, Verdict};
 use super::trouble::{Event, Termination};
-use crate::api::DatabaseStatus;
+use crate::api::{DatabaseStatus, Notice, Release, ReleaseState};
 use crate::format::{plural, wrap};
 use crate::text::printable;
 
@@ -50,6 +50,11 @@ pub fn tree(summary: &Summary) -> String {
         .map(|condition| condition_lines(condition, &summary.verdict))
         .collect();
     let mut sections = vec![heading(summary), branches(children, ""), conditions];
+    sections.extend(release_lines(&summary.releases));
+    if !summary.notices.is_empty() {
+        let note = |notice: &Notice| wrap("", &format!("Note: {}", notice.message));
+        sections.push(summary.notices.iter().map(note).collect());
+    }
     sections.extend(summary.database.as_ref().and_then(backup_lines));
     if !summary.events.is_empty() {
         let lines: String = summary.events.iter().map(event_lines).collect();
@@ -62,6 +67,22 @@ pub fn tree(summary: &Summary) -> String {
     sections.join("\n")
 }
 
+/// The newest release, and those back to the one that serves.
+fn release_lines(releases: &[Release]) -> Option<String> {
+    let serving = releases
+        .iter()
+        .position(|it| it.state == ReleaseState::Serving);
+    let mut text = String::new();
+    for release in releases.get(..=serving.unwrap_or_default())? {
+        let images = release.images.join(", ");
+        text += &wrap(
+            "",
+            &format!("Release {}: {}, {images}", release.number, release.state),
+        );
+    }
+    Some(text)
+}
+
 fn backup_lines(database: &DatabaseStatus) -> Option<String> {
     let mut text = String::new();
     if let Some(time) = &database.last_backup_time {
@@ -72,7 +93,7 @@ fn backup_lines(database: &DatabaseStatus) -> Option<String> {
         .as_ref()
         .and_then(|it| it.time.as_ref())
     {
-        text += &format!("Backup before the last migration: {}\n", time.0);
+        text += &format!("Backup to go back to: {}\n", time.0);
     }
     if let Some(result) = &database.restore {
         text += &wrap("", &format!("Restore: {result}"));

@@ -8,10 +8,13 @@ use super::gather::{self, Verdict};
 use crate::api::{ApplicationStatus, Reason};
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
-use crate::objects::Object;
+use crate::objects::{Object, Ref};
 use crate::telemetry::logging;
 
 const PAUSE: Duration = Duration::from_secs(1);
+
+/// Tables that someone has just loaded are noticed within this time.
+const TIME_TO_FIND_TABLES: Duration = Duration::from_secs(20);
 
 enum Standing {
     Ready,
@@ -22,11 +25,12 @@ enum Standing {
 
 /// The error gives the cause.
 pub async fn until_ready(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()> {
-    let deadline = Instant::now() + timeout;
+    let began = Instant::now();
+    let deadline = began + timeout;
     let mut shown = None;
     loop {
         let cause = match gather::applications_named(cluster, name).await {
-            Ok(applications) => match worst_of(&applications) {
+            Ok(applications) => match worst_of(cluster, &applications, began).await {
                 Standing::Ready => return Ok(()),
                 Standing::Failed(cause) => {
                     return Err(Error::Message(format!("{name} is not ready: {cause}")));
@@ -53,10 +57,10 @@ pub async fn until_ready(cluster: &Cluster, name: &str, timeout: Duration) -> Re
 }
 
 /// Several namespaces in the scope may have an Application of the name.
-fn worst_of(applications: &[Object]) -> Standing {
+async fn worst_of(cluster: &Cluster, applications: &[Object], began: Instant) -> Standing {
     let mut worst = Standing::Ready;
     for application in applications {
-        match standing(application) {
+        match standing(cluster, application, began).await {
             Standing::Ready => {}
             Standing::Waiting(cause) => worst = Standing::Waiting(cause),
             failed @ Standing::Failed(_) => return failed,
@@ -65,7 +69,7 @@ fn worst_of(applications: &[Object]) -> Standing {
     worst
 }
 
-fn standing(application: &Object) -> Standing {
+async fn standing(cluster: &Cluster, application: &Object, began: Instant) -> Standing {
     let status = ApplicationStatus::of(application);
     let Verdict {
         ready,
@@ -79,19 +83,51 @@ fn standing(application: &Object) -> Standing {
         return Standing::Failed(format!("{reason}: {message}"));
     }
     // `Ready` shows only the worst problem, which may be one that passes.
-    let final_one = status.conditions.iter().find(|condition| {
+    for condition in &status.conditions {
         let is_current = condition.observed_generation == Some(application.generation());
-        is_current && condition.reason.parse().is_ok_and(needs_a_person)
-    });
-    match final_one {
-        Some(condition) => Standing::Failed(format!("{}: {}", condition.reason, condition.message)),
-        None => Standing::Waiting(format!("{reason}: {message}")),
+        let Some(cause) = condition
+            .reason
+            .parse()
+            .ok()
+            .filter(|it| is_current && needs_a_person(*it))
+        else {
+            continue;
+        };
+        if is_mended(cluster, application, &status, &condition.reason).await {
+            return Standing::Waiting(
+                "the reconciler has yet to see that the cause is gone".into(),
+            );
+        }
+        if cause != Reason::DataLost || began.elapsed() >= TIME_TO_FIND_TABLES {
+            return Standing::Failed(format!("{cause}: {}", condition.message));
+        }
+    }
+    Standing::Waiting(format!("{reason}: {message}"))
+}
+
+/// Whether someone has made or deleted the object that a failure rests on. That is no edit, so
+/// nothing else shows that the status is out of date. An object that we may not read is taken to
+/// be as the status says.
+async fn is_mended(
+    cluster: &Cluster,
+    application: &Object,
+    status: &ApplicationStatus,
+    reason: &str,
+) -> bool {
+    let blocker = status.blocked_by.iter().find(|it| it.reason == reason);
+    let Some((blocker, target)) = blocker.and_then(|it| Some((it, Ref::parse(&it.object)?))) else {
+        return false;
+    };
+    match cluster.client.get(application.namespace(), &target).await {
+        Ok(Some(live)) => live.uid() != blocker.uid,
+        Ok(None) => !blocker.uid.is_empty(),
+        Err(_) => false,
     }
 }
 
 fn needs_a_person(reason: Reason) -> bool {
     use Reason::*;
-    reason.is_failure()
+    reason.is_failure() && reason != ReadFailed
         || matches!(
             reason,
             ProgressDeadlineExceeded | RouteRejected | Suspended | Stopped | LegacyDatabase

@@ -51,7 +51,8 @@ impl Command<'_> {
 
     /// For a pod that runs to its end, and is not restarted in place.
     pub fn job_template(&self, observed: &Observed, app_template: &Value) -> Value {
-        let mut template = self.template(observed, app_template);
+        let template = self.template(observed, app_template);
+        let mut template = super::spread::beside_the_app(observed, template, app_template);
         template["spec"]["restartPolicy"] = "Never".into();
         template
     }

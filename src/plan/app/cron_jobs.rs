@@ -3,12 +3,13 @@
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec, JobSpec, JobTemplateSpec};
 use serde_json::Value;
 
-use crate::api::{ScheduledJob, given};
-use crate::objects::{Kind, Object, names};
+use crate::api::{Notice, NoticeReason, ScheduledJob, given};
+use crate::objects::{Object, Role, names};
 use crate::plan::app::command::Command;
+use crate::plan::job::{Ending, Job, State, schedule};
+use crate::plan::model::shape::shape;
 use crate::plan::model::{Child, Desired, Intent, Observed};
-use crate::plan::pause;
-use crate::plan::spec::App;
+use crate::plan::spec::{App, run_timeout};
 
 /// With no `template`, the CronJobs that exist keep their pods and still follow their schedules.
 /// None is created, and none is pruned, since it may be giving way to one of another name, unless
@@ -26,17 +27,50 @@ pub fn plan(app: &App, observed: &Observed, template: Option<&Value>, pause: boo
              and a timeZone like Europe/Berlin"
         );
         let cron_job = cron_job(app, observed, job, template).with_hint(hint);
-        let cron_job = pause::cron_job(observed, cron_job, pause);
-        intent.children.push(Child::Apply(cron_job));
+        let is_outdated =
+            pause || observed.will_change_pods(&cron_job) && observed.can_apply(&cron_job);
+        intent
+            .children
+            .push(Child::Apply(schedule::suspend(observed, cron_job, pause)));
+
+        if let Some(live) = observed
+            .own(&target)
+            .filter(|it| is_outdated || !schedule::is_at_rest(it))
+        {
+            intent.append(schedule::clear_way(observed, live, is_outdated));
+            intent.notices.extend(trouble_of_last_run(observed, live));
+        }
     }
     if template.is_none() && !pause {
-        let is_scheduled_job =
-            |it: &&Object| it.kind == Kind::CronJob && it.to_ref() != names::backup(app.name);
-        let existing = observed.all_known().filter(is_scheduled_job);
-        let keep = existing.map(|live| Child::Keep(live.to_ref()));
-        intent.children.extend(keep);
+        let existing = observed.with_role(Role::ScheduledJob);
+        intent
+            .children
+            .extend(existing.map(|live| Child::Keep(live.to_ref())));
     }
     intent
+}
+
+/// It has no part in `Ready`: the app serves all the same.
+fn trouble_of_last_run(observed: &Observed, cron_job: &Object) -> Option<Notice> {
+    let run = Job::of(observed, observed.runs_of(cron_job).pop()?);
+    let (target, namespace, name) = (run.to_ref(), observed.namespace(), run.object.name());
+    let State::Failed(ending) = &run.state else {
+        let cause = run.stuck_cause(observed)?;
+        let message = format!(
+            "{target} cannot start, and no later run starts beside it: {cause}; mend that, or end \
+             the run with `kubectl delete job -n {namespace} {name}`"
+        );
+        return Some(Notice::new(NoticeReason::RunStuck, message));
+    };
+    let how = match ending {
+        Ending::TimedOut => "did not end within its timeout",
+        _ => "failed",
+    };
+    let mut message = format!("{target}, the last run of {}, {how}", cron_job.to_ref());
+    if run.has_log() {
+        message += &format!("; `kubectl logs -n {namespace} job/{name}` shows its log");
+    }
+    Some(Notice::new(NoticeReason::RunFailed, message))
 }
 
 fn cron_job(
@@ -46,11 +80,12 @@ fn cron_job(
     template: Option<&Value>,
 ) -> Desired {
     let command = Command {
-        name: format!("cron-{}", job.name),
+        name: format!("{}{}", names::CRON_ROLE_PREFIX, job.name),
         command: &job.command,
         args: &job.args,
         resources: &job.resources,
     };
+    let timeout = run_timeout(job);
     let cron_job = CronJob {
         spec: CronJobSpec {
             schedule: job.schedule.clone(),
@@ -61,6 +96,8 @@ fn cron_job(
                 spec: Some(JobSpec {
                     // Otherwise a pod that is being evicted would overlap with its replacement.
                     pod_replacement_policy: Some("Failed".into()),
+                    active_deadline_seconds: timeout.and_then(|it| it.as_secs().try_into().ok()),
+                    backoff_limit: job.retries,
                     ..JobSpec::default()
                 }),
             },
@@ -69,5 +106,11 @@ fn cron_job(
         ..CronJob::default()
     };
     let template = template.map(|template| command.job_template(observed, template));
+    let template = template.map(|template| shape(template, job.template.as_deref()));
+    let given = [
+        timeout.map(|_| "jobTemplate/spec/activeDeadlineSeconds"),
+        job.retries.map(|_| "jobTemplate/spec/backoffLimit"),
+    ];
     Desired::workload(names::cron_job(app.name, &job.name), &cron_job, template)
+        .owning(given.into_iter().flatten())
 }

@@ -5,9 +5,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::pause;
 use crate::objects::{Object, names, set};
 use crate::plan::model::{Child, Desired, Intent, Observed};
-use crate::plan::pause;
 use crate::plan::spec::App;
 
 /// With no `template`, a Deployment is not created, and an existing one keeps its pods and still
@@ -39,7 +39,9 @@ pub fn plan(app: &App, observed: &Observed, mut template: Option<Value>, pause: 
     };
     let mut desired = Desired::workload(target, &deployment, template);
     let spec = &mut desired.body.json["spec"];
-    set(spec, "strategy", json!(app.spec.strategy));
+    let strategy = app.spec.strategy.clone();
+    let strategy = strategy.or_else(|| super::spread::default_strategy(app, observed));
+    set(spec, "strategy", json!(strategy));
     Intent::of([Child::Apply(pause::deployment(observed, desired, pause))])
 }
 

@@ -16,10 +16,8 @@ pub fn plan(app: &App) -> Intent {
     // The CRD has this rule too, but `render` asks no server.
     if spec.min_available.is_some() == spec.max_unavailable.is_some() {
         let message = "spec.disruptionBudget: give either minAvailable or maxUnavailable";
-        return Intent {
-            children: vec![Child::Hold(target)],
-            problems: vec![Problem::sync(Reason::InvalidSpec, message)],
-        };
+        return Intent::of([Child::Hold(target)])
+            .with_problems([Problem::sync(Reason::InvalidSpec, message)]);
     }
     let budget = PodDisruptionBudget {
         spec: Some(PodDisruptionBudgetSpec {

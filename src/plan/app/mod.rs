@@ -1,126 +1,111 @@
-//! The app itself: its migration, its workloads, and what stands in front of them.
+//! The app itself: its workloads, and what stands in front of them.
 
-mod command;
+pub mod command;
 mod cron_jobs;
 mod deployment;
 mod disruption_budget;
-mod former_children;
-mod migration;
+pub mod former_children;
+pub mod pause;
 pub mod route;
 pub mod service;
-mod template;
+mod spread;
+pub mod template;
 mod workers;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-pub use migration::Gate;
+use serde_json::Value;
 
-use super::backup::Jobs;
-use super::backup::restore::{RestorePlan, Stage};
-use super::database::{DatabasePlan, Provider};
-use super::diagnosis::progress::{self, Lag, Pods, Readiness};
-use super::external_secret::Mount;
-use super::pause;
-use crate::api::{MigrationBackup, Reason};
-use crate::objects::{Kind, Object, Ref, Rollout, names};
-use crate::plan::model::{Child, Dependency, Impact, Intent, Keys, Observed, Problem};
+use super::diagnosis::progress::{self, Lag, Readiness};
+use crate::api::Reason;
+use crate::objects::{Object, Role, Rollout, names};
+use crate::plan::model::{Child, Impact, Intent, Observed, Problem};
 use crate::plan::spec::App;
 
-const PODS: Pods = Pods {
+const PODS: progress::Pods = progress::Pods {
     noun: "pods",
     good_state: "available",
     good: |rollout| rollout.available,
     known_causes: &[],
 };
 
-/// What the other features give to the app's pods.
-pub struct Configuration<'a> {
-    pub keys: &'a Dependency<Keys>,
-    pub provider: &'a Provider<'a>,
-    pub database: &'a DatabasePlan,
-    pub restore: &'a RestorePlan,
-    pub jobs: Option<&'a Jobs<'a>>,
-    pub mount: &'a Dependency<Mount>,
-    /// The objects that those features call for or refer to.
-    pub in_spec: BTreeSet<Ref>,
+/// What becomes of the pods of the app, its workers and its CronJobs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pods<'a> {
+    /// They get this template.
+    Run(&'a Value),
+    /// They keep their templates. If they are stopped, they stay so.
+    KeepAsTheyAre,
+    /// They keep their templates, and start again if they are stopped.
+    Resume,
+    /// No new run of a CronJob starts, and the rest is kept as it is.
+    Drain,
+    Stop,
 }
 
 pub struct AppPlan {
-    pub intents: Vec<Intent>,
-    /// For the status: former children that the template's `envFrom` still names.
-    pub former_children: BTreeSet<Ref>,
-    /// For the status: the last version whose migration succeeded.
-    pub migrated: Option<String>,
-    pub migration_backup: Option<MigrationBackup>,
-    pub gate: Gate,
-    pub look_again: Option<Duration>,
+    pub intent: Intent,
+    /// The app's Deployment runs the template of [`Pods::Run`], or is rolling it out.
+    pub has_template: bool,
 }
 
-pub fn plan(app: &App, observed: &Observed, configuration: &Configuration) -> AppPlan {
-    let departed = former_children::find(app, observed, &configuration.in_spec);
-    let configured = template::configured(app, configuration, &departed.all);
-    let migration = migration::plan(app, observed, configuration, configured.as_ref());
-    let stage = configuration.restore.stage;
-    let may_start = migration.gate == Gate::Open && stage == Stage::Settled;
-    // With no template, each workload keeps the pods that it has.
-    let template = configured.filter(|_| may_start);
+pub fn plan(app: &App, observed: &Observed, pods: Pods) -> AppPlan {
     let live = observed.own(&names::deployment(app.name));
-    // After a restore, the version that was stopped must not come back before the wanted one.
-    let pause = stage.stops_the_app() || template.is_none() && live.is_some_and(pause::is_paused);
+    let is_stopped = live.is_some_and(pause::is_paused);
+    let (template, pause) = match pods {
+        Pods::Run(template) => (Some(template), false),
+        Pods::Resume => (None, false),
+        Pods::KeepAsTheyAre | Pods::Drain => (None, is_stopped),
+        Pods::Stop => (None, true),
+    };
     // Until the new version may start, the Service has to lead to the ports of the old one.
     let served = match live {
-        Some(live) if !may_start => live.pod_template(),
+        Some(live) if template.is_none() => live.pod_template(),
         _ => app.template(),
     };
     let service = service::plan(app, observed, served);
+
+    let mut intent = deployment::plan(app, observed, template.cloned(), pause);
+    let has_template = template.is_some() && !is_stopped && has_its_pods(observed, &intent);
+    intent.append(workers::plan(app, observed, template, pause));
+    intent.append(cron_jobs::plan(
+        app,
+        observed,
+        template,
+        pause || pods == Pods::Drain,
+    ));
+    intent.append(service.intent);
+    intent.append(route::plan(app, observed, service.http_port));
+    intent.append(disruption_budget::plan(app));
     AppPlan {
-        intents: vec![
-            migration.intent,
-            deployment::plan(app, observed, template.clone(), pause),
-            workers::plan(app, observed, template.as_ref(), pause),
-            cron_jobs::plan(app, observed, template.as_ref(), pause),
-            service.intent,
-            route::plan(app, observed, service.http_port),
-            disruption_budget::plan(app),
-        ],
-        former_children: departed.to_remember,
-        migrated: migration.migrated,
-        migration_backup: migration.backup,
-        gate: migration.gate,
-        look_again: migration.look_again,
+        intent,
+        has_template,
     }
 }
 
-/// Whether the app or a worker has ready pods that are meant to stay. `replicas: 0` says that none
-/// is.
-pub fn is_serving(app: &App, observed: &Observed) -> bool {
-    let deployment = observed.own(&names::deployment(app.name));
-    let scaled_to = deployment.map(|live| Rollout::of(live).wanted);
-    if app.spec.replicas.map(i64::from).or(scaled_to) == Some(0) {
-        return false;
-    }
-    let mut deployments = deployment.into_iter().chain(workers::existing(observed));
-    deployments.any(|live| Rollout::of(live).ready > 0)
-}
-
-impl AppPlan {
-    /// Whether a migration runs, or some Deployment is to roll, is rolling or is kept from rolling.
-    pub fn is_between_versions(&self, observed: &Observed) -> bool {
-        if migration::is_running(observed) {
-            return true;
+/// Whether every workload in the intent has the pod template that it is to have.
+pub fn has_its_pods(observed: &Observed, intent: &Intent) -> bool {
+    intent.children.iter().all(|child| match child {
+        Child::Apply(desired) if desired.target.kind.is_workload() => {
+            observed.has_these_pods(desired)
         }
-        let is_rolling = |live: &Object| !Rollout::of(live).is_up_to_date();
-        let mut children = self.intents.iter().flat_map(|intent| &intent.children);
-        children.any(|child| match child {
-            Child::Apply(desired) if desired.target.kind == Kind::Deployment => {
-                desired.body.pod_template().is_null()
-                    || observed.will_change_pods(desired)
-                    || observed.own(&desired.target).is_some_and(is_rolling)
-            }
-            _ => false,
-        })
-    }
+        _ => true,
+    })
+}
+
+/// The Deployments of the app and of its workers.
+pub fn deployments<'a>(observed: &Observed<'a>) -> impl Iterator<Item = &'a Object> {
+    let app = observed.own(&names::deployment(observed.name));
+    app.into_iter().chain(observed.with_role(Role::Worker))
+}
+
+/// Whether the user has said that none of the app's pods is to stay.
+pub fn is_scaled_to_zero(app: &App, observed: &Observed) -> bool {
+    let deployment = observed.own(&names::deployment(app.name));
+    let scaled_to = deployment
+        .filter(|live| !pause::is_paused(live))
+        .map(|live| Rollout::of(live).wanted);
+    app.spec.replicas.map(i64::from).or(scaled_to) == Some(0)
 }
 
 /// The labels that select the app's pods, and no others.

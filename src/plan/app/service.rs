@@ -51,10 +51,7 @@ pub fn plan(app: &App, observed: &Observed, template: &Value) -> ServicePlan {
         } else {
             live_port
         },
-        intent: Intent {
-            children: vec![Child::Apply(desired)],
-            problems: problem.into_iter().collect(),
-        },
+        intent: Intent::of([Child::Apply(desired)]).with_problems(problem),
     }
 }
 

@@ -1,66 +1,46 @@
-//! The user's pod template, with the database and the external secret wired in.
+//! The user's pod template, with the services' bindings wired in.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::Configuration;
 use crate::objects::{Ref, items, names, set};
-use crate::plan::authority;
-use crate::plan::model::{hash, pod};
+use crate::plan::model::{Binding, Dependency, hash, pod};
 use crate::plan::spec::App;
 
-const VOLUME: &str = "externalsecret";
-const MOUNT_PATH: &str = "/external-secret";
-
-/// None while something that the pods need cannot be had.
+/// None while something that the pods need cannot be had. `departed` is left out of `envFrom`.
 pub fn configured(
     app: &App,
-    configuration: &Configuration,
+    hash_key: &str,
+    services: &[&Dependency<Binding>],
     departed: &BTreeSet<Ref>,
 ) -> Option<Value> {
-    if configuration.database.connection.is_blocked() || configuration.mount.is_blocked() {
+    if services.iter().any(|service| service.is_blocked()) {
         return None;
     }
-    let connection = configuration.database.connection.ready();
-    let mount = configuration.mount.ready();
     let mut template = app.template().clone();
 
     // A change to this annotation is what rolls the pods when their configuration changes.
-    let settings_hash = connection.and_then(|connection| connection.content.as_ref());
-    let secret_hash = mount.map(|mount| &mount.content);
-    if settings_hash.is_some() || secret_hash.is_some() {
-        let content = hash(configuration.keys.hash_key(), &(settings_hash, secret_hash));
-        template["metadata"]["annotations"][names::CONTENT] = content.into();
+    let content_of = |service: &&Dependency<Binding>| service.ready()?.content.clone();
+    let contents: Vec<Option<String>> = services.iter().map(content_of).collect();
+    if contents.iter().any(Option::is_some) {
+        template["metadata"]["annotations"][names::CONTENT] = hash(hash_key, &contents).into();
     }
 
-    let sources = connection.map_or(&[][..], |connection| &connection.sources);
     for_each_container(&mut template, |container| {
-        inject_settings(container, sources, departed)
+        inject_settings(container, &[], departed)
     });
-
-    if let Some(secret) = connection.and_then(|connection| connection.authority.as_ref()) {
-        let volume = json!(authority::volume(secret));
-        mount_everywhere(&mut template, volume, authority::DIRECTORY);
-    }
-
-    let wants_variables = app.external_secret.as_ref().is_some_and(|it| it.env);
-    if let Some(mount) = mount.filter(|_| wants_variables) {
+    for binding in services.iter().filter_map(|service| service.ready()) {
         for_each_container(&mut template, |container| {
-            inject_settings(container, &[names::external_secret(app.name)], departed);
-            give_paths(container, &mount.decoded_keys);
+            inject_settings(container, &binding.sources, departed);
+            add_variables(container, &binding.variables);
         });
-    }
-
-    let secret = names::external_secret(app.name).name;
-    if !has_foreign_volume(&template, &secret) {
-        match mount {
-            Some(_) => {
-                let volume = json!({"name": VOLUME, "secret": {"secretName": secret}});
-                mount_everywhere(&mut template, volume, MOUNT_PATH);
-            }
-            None => unmount_secret(&mut template),
+        for mount in &binding.mounts {
+            mount_everywhere(&mut template, mount.volume.clone(), mount.path);
         }
+    }
+    if app.external_secret.is_none() && !pod::has_own_secret_volume(&template, app.name) {
+        unmount_secret(&mut template);
     }
     Some(template)
 }
@@ -96,26 +76,16 @@ fn inject_settings(container: &mut Value, sources: &[Ref], departed: &BTreeSet<R
     });
 }
 
-/// A variable with a NUL or invalid UTF-8 keeps a container from starting. `env` wins over
-/// `envFrom`, so each of these keys is hidden behind the path of its file.
-fn give_paths(container: &mut Value, keys: &BTreeSet<String>) {
+fn add_variables(container: &mut Value, ours: &[Value]) {
     // What is not a list is left for the server to refuse.
-    if keys.is_empty() || !matches!(container["env"], Value::Null | Value::Array(_)) {
+    if ours.is_empty() || !matches!(container["env"], Value::Null | Value::Array(_)) {
         return;
     }
     edit_list(container, "env", |variables| {
-        let is_unset = |key: &&String| variables.iter().all(|it| it["name"] != **key);
-        let path = |key: &String| json!({"name": key, "value": format!("{MOUNT_PATH}/{key}")});
-        let paths: Vec<Value> = keys.iter().filter(is_unset).map(path).collect();
-        variables.splice(..0, paths);
+        let is_unset = |ours: &&Value| variables.iter().all(|it| it["name"] != ours["name"]);
+        let added: Vec<Value> = ours.iter().filter(is_unset).cloned().collect();
+        variables.splice(..0, added);
     });
-}
-
-/// Whether a volume of the user's own has the name that ours would have. The user's then wins.
-fn has_foreign_volume(template: &Value, secret: &str) -> bool {
-    let mut volumes = items(&template["spec"]["volumes"]).iter();
-    let named = volumes.find(|volume| volume["name"] == VOLUME);
-    named.is_some_and(|volume| volume["secret"]["secretName"] != secret)
 }
 
 /// A volume of the user's with that name wins, and so does a mount at that path.
@@ -140,7 +110,8 @@ fn mount_everywhere(template: &mut Value, ours: Value, path: &str) {
 
 /// The Go controller wrote the volume and its mounts into the spec, where they outlive the Secret.
 fn unmount_secret(template: &mut Value) {
-    let drop_ours = |list: &mut Vec<Value>| list.retain(|item| item["name"] != VOLUME);
+    let drop_ours =
+        |list: &mut Vec<Value>| list.retain(|item| item["name"] != names::SECRET_VOLUME);
     edit_list(&mut template["spec"], "volumes", drop_ours);
     for_each_container(template, |container| {
         edit_list(container, "volumeMounts", drop_ours)

@@ -4,14 +4,18 @@ use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
-use super::PODS;
+use super::{PODS, pause, spread};
 use crate::api::Worker;
-use crate::objects::{Kind, Object, Rollout, names, set};
+use crate::objects::{Object, Role, Rollout, names, set};
 use crate::plan::app::command::Command;
+use crate::plan::converge::revision::{self, Revision};
 use crate::plan::diagnosis::progress::{self, Readiness};
+use crate::plan::model::shape::shape;
 use crate::plan::model::{Child, Desired, Impact, Intent, Observed, pod};
-use crate::plan::pause;
 use crate::plan::spec::App;
+
+/// The pods no longer need nodes that the app leaves free.
+const BESIDE_THE_APP: Revision = Revision(2);
 
 /// With no `template`, the workers that exist keep their pods and still scale. None is created, and
 /// none is pruned, since it may be giving way to one of another name, unless all
@@ -32,7 +36,9 @@ pub fn plan(app: &App, observed: &Observed, template: Option<&Value>, pause: boo
             .push(Child::Apply(deployment.with_hint(hint)));
     }
     if template.is_none() && !pause {
-        let existing = existing(observed).map(|live| Child::Keep(live.to_ref()));
+        let existing = observed
+            .with_role(Role::Worker)
+            .map(|live| Child::Keep(live.to_ref()));
         intent.children.extend(existing);
     }
     intent
@@ -45,7 +51,7 @@ fn deployment(
     template: Option<&Value>,
 ) -> Desired {
     let command = Command {
-        name: format!("worker-{}", worker.name),
+        name: format!("{}{}", names::WORKER_ROLE_PREFIX, worker.name),
         command: &worker.command,
         args: &worker.args,
         resources: &worker.resources,
@@ -62,31 +68,36 @@ fn deployment(
         ..Deployment::default()
     };
     let target = names::worker(app.name, &worker.name);
-    let template = template.map(|template| command.template(observed, template));
-    let mut desired = Desired::workload(target, &deployment, template);
     // An app that must not run two versions at once has the same need in its workers.
-    set(
-        &mut desired.body.json["spec"],
-        "strategy",
-        json!(app.spec.strategy),
-    );
-    desired
-}
-
-/// The workers' Deployments, also those that have left the spec.
-pub fn existing<'a>(observed: &'a Observed) -> impl Iterator<Item = &'a Object> {
-    observed.all_known().filter(|object| {
-        object.kind == Kind::Deployment
-            && object.to_ref() != names::deployment(observed.name)
-            && observed.owns(object)
-            && !object.is_deleting()
+    let strategy = worker.strategy.as_ref().or(app.spec.strategy.as_ref());
+    let with_pods = |pods: Option<Value>| {
+        let pods = pods.map(|pods| shape(pods, worker.template.as_deref()));
+        let mut desired = Desired::workload(target.clone(), &deployment, pods);
+        set(&mut desired.body.json["spec"], "strategy", json!(strategy));
+        desired
+    };
+    let Some(template) = template else {
+        return with_pods(None);
+    };
+    let pods = command.template(observed, template);
+    let beside_the_app = spread::beside_the_app(observed, pods.clone(), template);
+    if beside_the_app == pods {
+        return with_pods(Some(pods));
+    }
+    revision::choose(observed, Revision::FIRST..=BESIDE_THE_APP, |revision| {
+        let chosen = if revision >= BESIDE_THE_APP {
+            &beside_the_app
+        } else {
+            &pods
+        };
+        with_pods(Some(chosen.clone()))
     })
 }
 
 /// How each worker stands. Its trouble is never the worst, since the app still serves.
 pub fn readiness(observed: &Observed) -> Vec<Readiness> {
     let of_worker = |deployment: &Object| {
-        let role = deployment.role().unwrap_or_default();
+        let role = deployment.role_label().unwrap_or_default();
         let selector = pod::role_selector(observed.name, role);
         let lag = progress::lag(observed, Some(deployment), selector, &PODS);
         let mut readiness = super::readiness(&Rollout::of(deployment), lag.as_ref());
@@ -96,5 +107,5 @@ pub fn readiness(observed: &Observed) -> Vec<Readiness> {
         }
         readiness
     };
-    existing(observed).map(of_worker).collect()
+    observed.with_role(Role::Worker).map(of_worker).collect()
 }

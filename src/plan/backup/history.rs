@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use k8s_openapi::jiff::Timestamp;
 
 use super::outcome::{self, Report};
 use crate::api::{ConditionType, Reason};
-use crate::objects::{JobState, Kind, Object, names};
-use crate::plan::diagnosis;
+use crate::objects::{Kind, Object, Role};
+use crate::plan::job::{self, Job, State};
 use crate::plan::model::{Observed, Problem, Search};
-
-/// A new pod often waits this long for its volume or its image.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
 pub struct History {
     pub last_backup: Option<Timestamp>,
@@ -20,16 +17,20 @@ pub struct History {
     pub look_again: Option<Duration>,
 }
 
-pub fn history(observed: &Observed) -> History {
+/// Every backup's Job, whoever made it, oldest first.
+pub(super) fn jobs<'a>(observed: &Observed<'a>) -> Vec<&'a Object> {
     let is_backup = |job: &&Object| {
         job.kind == Kind::Job
-            && job.role() == Some(names::BACKUP_ROLE)
+            && job.has_role(Role::Backup)
             && job.family() == Some(observed.name)
             && !job.is_deleting()
     };
     let mut jobs: Vec<&Object> = observed.all_known().filter(is_backup).collect();
     jobs.sort_by_key(|job| job.created());
+    jobs
+}
 
+pub fn history(observed: &Observed) -> History {
     let database = observed.status.database.as_ref();
     let remembered = database.and_then(|it| Some(it.last_backup_time.as_ref()?.0));
     let mut history = History {
@@ -38,7 +39,10 @@ pub fn history(observed: &Observed) -> History {
         look_again: None,
     };
     // What began before the last good backup is no news, so a healthy app costs no read of pods.
-    for job in jobs.into_iter().filter(|job| job.created() >= remembered) {
+    for job in jobs(observed)
+        .into_iter()
+        .filter(|job| job.created() >= remembered)
+    {
         history.take(observed, job);
     }
     history
@@ -62,41 +66,39 @@ fn remembered_problem(observed: &Observed, last_backup: Option<Timestamp>) -> Op
 impl History {
     /// Jobs come oldest first, so the latest one that has something to say decides.
     fn take(&mut self, observed: &Observed, job: &Object) {
-        let pods = || observed.search(Search::Pods(outcome::selector(job)));
-        match JobState::of(job) {
-            JobState::Succeeded => match outcome::report(pods()) {
-                Some(Report::Stored { time, .. }) if Some(time) > self.last_backup => {
-                    self.last_backup = Some(time);
-                    self.problem = None;
-                }
-                Some(Report::NoTables) => {
-                    let message = "the database has no tables, so it is not backed up";
-                    self.problem = Some(Problem::backup(Reason::NoBackupYet, message));
-                }
-                _ => {}
-            },
-            JobState::Failed(failure) => {
-                let cause = outcome::explain(job, &failure, pods);
+        // These pods decide no write, so a failure to list them must not end a sync.
+        let pods = observed.search(Search::Pods(job::selector(job)));
+        let job = Job::with_pods(job, pods);
+        match &job.state {
+            State::Succeeded => self.take_report(outcome::report(pods)),
+            State::Failed(ending) => {
+                let cause = outcome::explain(&job, ending);
                 let message = format!("the last backup failed: {cause}");
                 self.problem = Some(Problem::backup(Reason::BackupFailed, message));
             }
-            JobState::Running => self.take_running(observed, job),
+            State::NotStarted | State::Running => self.take_unfinished(observed, &job),
         }
     }
 
-    fn take_running(&mut self, observed: &Observed, job: &Object) {
-        let diagnosis = diagnosis::diagnose_job(observed, job, outcome::selector(job));
+    fn take_report(&mut self, report: Option<Report>) {
+        match report {
+            Some(Report::Stored { time, .. }) if Some(time) > self.last_backup => {
+                self.last_backup = Some(time);
+                self.problem = None;
+            }
+            Some(Report::NoTables) => {
+                let message = "the database has no tables, so it is not backed up";
+                self.problem = Some(Problem::backup(Reason::NoBackupYet, message));
+            }
+            _ => {}
+        }
+    }
+
+    fn take_unfinished(&mut self, observed: &Observed, job: &Job) {
+        let diagnosis = job.diagnose(observed);
         self.look_again = diagnosis.look_again.or(self.look_again);
-        let age = job
-            .created()
-            .map(|it| observed.inputs.now.duration_since(it));
-        if let Some(cause) = diagnosis.cause.filter(|_| age >= Some(PATIENCE)) {
-            let (namespace, name) = (job.namespace(), job.name());
-            let message = format!(
-                "the backup cannot run: {}; if the fix is in the spec, also run \
-                 `kubectl delete job -n {namespace} {name}`",
-                cause.text
-            );
+        if let Some(cause) = diagnosis.cause.filter(|_| job.has_had_its_time(observed)) {
+            let message = format!("the backup cannot run: {}", cause.text);
             self.problem = Some(Problem::backup(Reason::BackupFailed, message));
         }
     }

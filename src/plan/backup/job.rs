@@ -3,26 +3,27 @@
 //! Each pod has two steps that hand a dump over in `/work`. The one that speaks to the database
 //! never has the storage's keys, and the other never has the login.
 
-use k8s_openapi::api::batch::v1::{
-    Job, JobSpec, PodFailurePolicy, PodFailurePolicyOnExitCodesRequirement,
-    PodFailurePolicyOnPodConditionsPattern, PodFailurePolicyRule,
-};
+use k8s_openapi::api::batch::v1::{JobSpec, PodFailurePolicy, PodFailurePolicyRule};
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, Volume,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::outcome;
 use crate::api::DatabaseSpec;
-use crate::objects::{AppId, Ref, names};
+use crate::objects::{AppId, names};
 use crate::plan::authority;
-use crate::plan::database::{DatabasePlan, Tools, cloudnativepg};
-use crate::plan::model::{Desired, Observed, pod};
+use crate::plan::job::{fail_on_eviction, fail_on_exit};
+use crate::plan::model::shape::shape_one_of_several;
+use crate::plan::model::{Observed, Tools, pod};
 use crate::plan::parts::{self, from_field, literal, mount, read_only_mount};
 use crate::plan::spec::{App, Backups, Origin, Place};
 
 const WORK_DIR: &str = "/work";
+const VOLUME: &str = "backups";
+const OWN_VOLUME: &str = "own-backups";
 const BACKUPS_DIR: &str = "/backups";
 /// A backup that hangs would keep all later ones from starting.
 const LONGEST_BACKUP_SECONDS: i64 = 12 * 60 * 60;
@@ -30,26 +31,32 @@ const LONGEST_BACKUP_SECONDS: i64 = 12 * 60 * 60;
 /// Builds the pod templates.
 pub struct Jobs<'a> {
     app: &'a str,
-    spec: &'a DatabaseSpec,
-    tools: Tools,
+    pub(super) spec: &'a DatabaseSpec,
+    pub(super) tools: &'a Tools,
     rclone_image: &'a str,
+}
+
+/// The backups that a database has made of itself. A restore takes the newest, if there is one,
+/// before it turns to what `restore` names.
+///
+/// They are known by a mark that each leaves in its folder, which outlives the whole cluster. Those
+/// from before `restore` had its present form have no such mark, and are known by their time.
+pub struct OwnBackups<'a> {
+    pub place: &'a Place,
+    pub mark: String,
+    pub since: Option<Timestamp>,
 }
 
 impl<'a> Jobs<'a> {
     /// None while their pods would lack something of ours.
-    pub fn of(app: &'a App, observed: &Observed<'a>, database: &DatabasePlan) -> Option<Self> {
-        if app.backups.is_none() && app.restore.is_none() {
-            return None;
-        }
-        let has_connection = database.connection.ready().is_some()
-            || observed.own(&names::connection(app.name)).is_some();
-        if !has_connection || !observed.can_apply(&super::scripts(app.name)) {
+    pub fn of(app: &'a App, observed: &Observed<'a>, tools: &'a Tools) -> Option<Self> {
+        if !observed.can_apply(&super::scripts(app)) {
             return None;
         }
         Some(Self {
             app: app.name,
             spec: app.database.as_ref()?,
-            tools: database.tools.clone()?,
+            tools,
             rclone_image: &observed.inputs.flags.rclone_image,
         })
     }
@@ -70,32 +77,70 @@ impl<'a> Jobs<'a> {
             literal("KEEP", &backups.keep.to_string()),
             from_field("POD_NAME", "metadata.name"),
         ];
-        let store = self.storage("store", &backups.place, None, variables);
-        let claim = claim_volume(&backups.place, None);
-        self.pod(names::BACKUP_ROLE, Some(dump), store, claim)
+        let store = self.storage("store", &backups.place, VOLUME, None, variables);
+        let claim = claim_volume(VOLUME, &backups.place, None);
+        self.pod(names::BACKUP_ROLE, vec![dump], store, Vec::from_iter(claim))
     }
 
     pub fn check(&self) -> Value {
-        let check = self.client("check", Vec::new());
-        self.pod(names::RESTORE_CHECK_ROLE, None, check, None)
+        self.inspection(names::RESTORE_CHECK_ROLE, "check")
     }
 
-    pub fn restore(&self, origin: &Origin) -> Value {
-        let before = origin.before.map(outcome::time_in_a_name);
-        let variables = vec![literal("BEFORE", &before.unwrap_or_default())];
-        let fetch = self.storage("fetch", &origin.place, origin.of.as_ref(), variables);
-        let restore = self.client("restore", Vec::new());
+    pub fn watch(&self) -> Value {
+        self.inspection(names::WATCH_ROLE, "watch")
+    }
+
+    pub fn logins(&self) -> Value {
+        self.inspection(names::LOGINS_ROLE, "logins")
+    }
+
+    fn inspection(&self, role: &str, script: &str) -> Value {
+        self.pod(
+            role,
+            Vec::new(),
+            self.client(script, Vec::new()),
+            Vec::new(),
+        )
+    }
+
+    pub fn restore(&self, own: Option<&OwnBackups>, origin: Option<&Origin>) -> Value {
         let read_only = Some(true);
-        let claim = claim_volume(&origin.place, read_only);
-        let is_from_a_claim = claim.is_some();
-        let mut template = self.pod(names::RESTORE_ROLE, Some(fetch), restore, claim);
+        let mut fetches = Vec::new();
+        let mut claims =
+            Vec::from_iter(origin.and_then(|it| claim_volume(VOLUME, &it.place, read_only)));
+        if let Some(own) = own {
+            let since = own.since.map(outcome::time_in_a_name);
+            let variables = vec![
+                literal("MARK", &own.mark),
+                literal("SINCE", &since.unwrap_or_default()),
+            ];
+            // A pod cannot have one claim as two volumes.
+            let is_shared = origin.is_some_and(|origin| origin.place == *own.place);
+            let volume = if is_shared { VOLUME } else { OWN_VOLUME };
+            fetches.push(self.storage("fetch-own", own.place, volume, None, variables));
+            claims.extend(claim_volume(volume, own.place, read_only).filter(|_| !is_shared));
+        }
+        if let Some(origin) = origin {
+            let before = origin.before.map(outcome::time_in_a_name);
+            let variables = vec![literal("BEFORE", &before.unwrap_or_default())];
+            fetches.push(self.storage(
+                "fetch",
+                &origin.place,
+                VOLUME,
+                origin.of.as_ref(),
+                variables,
+            ));
+        }
+        let is_from_a_claim = !claims.is_empty();
+        let restore = self.client("restore", Vec::new());
+        let mut template = self.plain_pod(names::RESTORE_ROLE, fetches, restore, claims);
         // The other provider's user may have written the backups, and the kubelet gives a volume
         // to the pod's group only if it is writable.
         if is_from_a_claim && self.spec.pod_security_context.is_none() {
-            let groups = [parts::UID, cloudnativepg::UID];
+            let groups = [parts::UID, parts::CLOUD_NATIVE_PG_UID];
             template["spec"]["securityContext"]["supplementalGroups"] = json!(groups);
         }
-        template
+        self.shaped(template)
     }
 
     /// The step that speaks to the database. It runs the script of its name.
@@ -117,6 +162,7 @@ impl<'a> Jobs<'a> {
         &self,
         name: &str,
         place: &Place,
+        volume: &str,
         of: Option<&AppId>,
         mut variables: Vec<EnvVar>,
     ) -> Container {
@@ -130,7 +176,7 @@ impl<'a> Jobs<'a> {
                 variables.extend([literal("REMOTE", ""), literal("BACKUPS", BACKUPS_DIR)]);
                 let mut container = step(name, &self.tools.image, variables);
                 let mounts = container.volume_mounts.get_or_insert_default();
-                mounts.push(mount("backups", BACKUPS_DIR));
+                mounts.push(mount(volume, BACKUPS_DIR));
                 container
             }
             Place::Remote { path, secret } => {
@@ -148,15 +194,25 @@ impl<'a> Jobs<'a> {
     fn pod(
         &self,
         role: &str,
-        first: Option<Container>,
+        first: Vec<Container>,
         last: Container,
-        claim: Option<Volume>,
+        claims: Vec<Volume>,
+    ) -> Value {
+        self.shaped(self.plain_pod(role, first, last, claims))
+    }
+
+    fn plain_pod(
+        &self,
+        role: &str,
+        first: Vec<Container>,
+        last: Container,
+        claims: Vec<Volume>,
     ) -> Value {
         let mut volumes = vec![
             parts::config_map_dir("scripts", names::backup_scripts(self.app)),
             parts::disk_dir("work"),
         ];
-        volumes.extend(claim);
+        volumes.extend(claims);
         volumes.extend(self.tools.authority.as_ref().map(authority::volume));
         let template = PodTemplateSpec {
             metadata: Some(ObjectMeta {
@@ -164,7 +220,7 @@ impl<'a> Jobs<'a> {
                 ..ObjectMeta::default()
             }),
             spec: Some(PodSpec {
-                init_containers: first.map(|first| vec![first]),
+                init_containers: (!first.is_empty()).then_some(first),
                 containers: vec![last],
                 restart_policy: Some("Never".into()),
                 // Each step is safe to kill, and a restore that is no longer wanted must not go on.
@@ -174,6 +230,16 @@ impl<'a> Jobs<'a> {
             }),
         };
         parts::finish(self.spec, self.tools.uid, template)
+    }
+
+    fn shaped(&self, template: Value) -> Value {
+        let patch = self
+            .spec
+            .backup
+            .as_ref()
+            .and_then(|it| it.template.as_deref());
+        let steps = [names::FIRST_STEPS.as_slice(), &names::LAST_STEPS].concat();
+        shape_one_of_several(template, patch, &steps)
     }
 }
 
@@ -194,12 +260,12 @@ fn step(name: &str, image: &str, mut variables: Vec<EnvVar>) -> Container {
     }
 }
 
-fn claim_volume(place: &Place, read_only: Option<bool>) -> Option<Volume> {
+fn claim_volume(name: &str, place: &Place, read_only: Option<bool>) -> Option<Volume> {
     let Place::Claim(claim) = place else {
         return None;
     };
     Some(Volume {
-        name: "backups".into(),
+        name: name.into(),
         persistent_volume_claim: Some(PersistentVolumeClaimVolumeSource {
             claim_name: claim.name.clone(),
             read_only,
@@ -212,21 +278,17 @@ fn claim_volume(place: &Place, read_only: Option<bool>) -> Option<Volume> {
 pub fn backup_spec() -> JobSpec {
     let count_evictions = PodFailurePolicyRule {
         action: "Count".into(),
-        on_exit_codes: None,
-        on_pod_conditions: Some(vec![PodFailurePolicyOnPodConditionsPattern {
-            type_: "DisruptionTarget".into(),
-            status: Some("True".into()),
-        }]),
+        ..fail_on_eviction()
     };
     JobSpec {
         active_deadline_seconds: Some(LONGEST_BACKUP_SECONDS),
-        ..retrying(2, vec![count_evictions, fail_on("NotIn", vec![0])])
+        ..retrying(2, vec![count_evictions, fail_on_exit("NotIn", vec![0])])
     }
 }
 
 /// A restore starts over after anything but a failure that it has named.
 pub fn restore_spec() -> JobSpec {
-    retrying(5, vec![fail_on("In", outcome::named_exit_codes())])
+    retrying(5, vec![fail_on_exit("In", outcome::named_exit_codes())])
 }
 
 fn retrying(times: i32, rules: Vec<PodFailurePolicyRule>) -> JobSpec {
@@ -236,34 +298,4 @@ fn retrying(times: i32, rules: Vec<PodFailurePolicyRule>) -> JobSpec {
         pod_replacement_policy: Some("Failed".into()),
         ..JobSpec::default()
     }
-}
-
-/// With such a rule the Job itself records the exit code, which outlasts its pod.
-fn fail_on(operator: &str, values: Vec<i32>) -> PodFailurePolicyRule {
-    PodFailurePolicyRule {
-        action: "FailJob".into(),
-        on_exit_codes: Some(PodFailurePolicyOnExitCodesRequirement {
-            container_name: None,
-            operator: operator.into(),
-            values,
-        }),
-        on_pod_conditions: None,
-    }
-}
-
-/// A Job that we run ourselves. `version` and `attempt` are for the annotations of those names.
-pub fn once(target: Ref, spec: JobSpec, template: Value, version: &str, attempt: &str) -> Desired {
-    let annotations = [
-        (names::VERSION.into(), version.into()),
-        (names::ATTEMPT.into(), attempt.into()),
-    ];
-    let job = Job {
-        metadata: ObjectMeta {
-            annotations: Some(annotations.into()),
-            ..ObjectMeta::default()
-        },
-        spec: Some(spec),
-        status: None,
-    };
-    Desired::workload(target, &job, Some(template))
 }

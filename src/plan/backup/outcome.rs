@@ -7,7 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use k8s_openapi::jiff::civil::DateTime;
 use k8s_openapi::jiff::tz::TimeZone;
 
-use crate::objects::{JobFailure, Object, PodState};
+use crate::objects::{Object, PodState};
+use crate::plan::job::{Ending, Job};
 
 const TIME_FORM: &str = "%Y%m%dT%H%M%SZ";
 
@@ -73,11 +74,8 @@ pub enum Report {
     Restored {
         name: String,
     },
-}
-
-/// The label selector for the pods of this very Job.
-pub fn selector(job: &Object) -> String {
-    format!("batch.kubernetes.io/controller-uid={}", job.uid())
+    /// The other logins that have a password and may be ours.
+    Logins(Vec<String>),
 }
 
 /// None if the pod that succeeded is gone.
@@ -99,8 +97,17 @@ fn read_report(message: &str) -> Option<Report> {
             time,
         }),
         "restored" => time_of(name).map(|_| Report::Restored { name: name.into() }),
+        "logins" => Some(Report::Logins(
+            name.split_whitespace().filter_map(from_hex).collect(),
+        )),
         _ => None,
     }
+}
+
+fn from_hex(digits: &str) -> Option<String> {
+    let byte = |index: usize| u8::from_str_radix(digits.get(index..index + 2)?, 16).ok();
+    let bytes: Option<Vec<u8>> = (0..digits.len()).step_by(2).map(byte).collect();
+    String::from_utf8(bytes?).ok()
 }
 
 /// None unless `name` has the form of a backup's.
@@ -135,22 +142,19 @@ pub fn named_exit_codes() -> Vec<i32> {
     CAUSES.iter().map(|(code, _)| *code).collect()
 }
 
-/// The cause and the fix, and the command that shows the log. `pods` are asked for only when they
-/// may say more.
-pub fn explain<'a>(
-    job: &Object,
-    failure: &JobFailure,
-    pods: impl FnOnce() -> &'a [Object],
-) -> String {
+/// The cause and the fix, and the command that shows the log.
+pub fn explain(job: &Job, ending: &Ending) -> String {
     const LACKS_EXTENSIONS: i32 = 19;
     const KILLED: i32 = 137;
-    let Some((container, code)) = failure.exit() else {
-        return match failure.reason.as_str() {
-            "DeadlineExceeded" => "it did not end within 12 hours".into(),
-            _ => "its pods were killed or evicted again and again; it may need more memory, \
-                  or more scratch space on the node"
-                .into(),
-        };
+    let (container, code) = match ending {
+        Ending::Exit { container, code } => (container, *code),
+        Ending::TimedOut => return "it did not end within 12 hours".into(),
+        Ending::GaveUp(cause) => return format!("it could not start: {cause}"),
+        Ending::Evicted | Ending::Other(_) => {
+            return "its pods were killed or evicted again and again; it may need more memory, \
+                    or more scratch space on the node"
+                .into();
+        }
     };
     let mut cause = match CAUSES.iter().find(|(known, _)| *known == code) {
         Some((_, cause)) => cause.to_string(),
@@ -158,12 +162,12 @@ pub fn explain<'a>(
         None => format!("it exited with code {code}"),
     };
     if code == LACKS_EXTENSIONS
-        && let Some(names) =
-            messages(pods(), |code| code == LACKS_EXTENSIONS).find_map(|it| missing_extensions(&it))
+        && let Some(names) = messages(job.pods(), |code| code == LACKS_EXTENSIONS)
+            .find_map(|it| missing_extensions(&it))
     {
         cause += &format!(": {names}");
     }
-    let (namespace, name) = (job.namespace(), job.name());
+    let (namespace, name) = (job.object.namespace(), job.object.name());
     format!("{cause}; `kubectl logs -n {namespace} job/{name} -c {container}` shows its log")
 }
 

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use super::Effect;
 use super::drift::Expectation;
 use crate::api::Record;
-use crate::objects::{Object, Ref, Verb};
+use crate::objects::{Kind, Object, Ref, Verb};
+use crate::plan::model::WriteId;
 
 #[derive(Clone, Debug)]
 pub struct Action {
@@ -17,6 +19,11 @@ pub struct Action {
     pub after: Option<Object>,
     /// Whether it only undoes what someone else did to a child.
     pub undoes_drift: bool,
+    pub effect: Option<Effect>,
+    /// Whether what the plan's status remembers has to be stored before this write.
+    pub needs_status: bool,
+    /// The reason of the edit that this is.
+    pub(super) edit: Option<&'static str>,
     /// Set for a write that the status keeps a record of.
     pub(super) expected: Option<Expectation>,
 }
@@ -53,7 +60,16 @@ impl Action {
         after: Option<Object>,
         reason: &str,
     ) -> Self {
+        let effect = match (&before, &after) {
+            (Some(before), Some(after)) => Effect::of_updating(before, after),
+            (Some(before), None) => Effect::of_deleting(before),
+            (None, after) => after.as_ref().and_then(Effect::of_creating),
+        };
         Self {
+            effect,
+            // A Job may be the only trace of what it did, and belongs to a release.
+            needs_status: target.kind == Kind::Job,
+            edit: None,
             verb,
             target,
             reason: reason.into(),
@@ -61,6 +77,13 @@ impl Action {
             after,
             undoes_drift: false,
             expected: None,
+        }
+    }
+
+    pub fn id(&self) -> WriteId {
+        WriteId {
+            target: self.target.clone(),
+            edit: self.edit,
         }
     }
 

@@ -105,6 +105,11 @@ impl Expectation {
         recorded.is_some_and(|recorded| recorded.want != now.want && recorded.got == now.got)
     }
 
+    pub fn keeps_pods_of(&self, live: &Object) -> bool {
+        let now = self.hashes(&self.pods_part(&self.object), &self.pods_part(live));
+        cause(&now, self.previous_pods()).is_none()
+    }
+
     fn write_own_fields(&self, live: &mut Object) {
         let given_before: Vec<String> = live.given_fields().map(in_spec).collect();
         for field in given_before {

@@ -34,8 +34,8 @@ impl Group {
 
     /// Whether the key is ours wherever it appears, also on a child that should not have it.
     fn is_reserved(self, key: &str) -> bool {
-        // The note of a restore is history, which no spec could give again.
-        let is_history = key.starts_with(names::RESTORED);
+        // These notes are history, which no spec could give again.
+        let is_history = key.starts_with(names::RESTORED) || key == names::LEDGER;
         matches!(self, Group::Annotations) && key.starts_with(names::PREFIX) && !is_history
     }
 

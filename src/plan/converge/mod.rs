@@ -3,6 +3,7 @@
 
 mod action;
 mod drift;
+mod effect;
 mod metadata;
 mod prune;
 pub mod revision;
@@ -12,20 +13,24 @@ mod step;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde_json::Value;
 
 pub use action::Action;
+pub use effect::Effect;
 pub use shield::shield_existing_data;
 
-use crate::api::{Reason, Record};
-use crate::objects::{Object, Ref, set};
+use crate::api::{Notice, NoticeReason, Reason, Record};
+use crate::objects::{Kind, Object, Ref, Verb, set};
 use crate::plan::model::{Child, Desired, Intent, Observed, Ownership, Problem, Unavailable};
 use step::Step;
 
 pub struct Converged {
     pub actions: Vec<Action>,
     pub problems: Vec<Problem>,
+    pub notices: Vec<Notice>,
+    pub look_again: Option<Duration>,
     /// The records for the status, which describe the children as they are before `actions`.
     pub records: BTreeMap<String, Record>,
 }
@@ -41,11 +46,7 @@ pub fn converge_and_prune(
     intents: impl IntoIterator<Item = Intent>,
 ) -> Converged {
     let mut engine = Engine::run(observed, intents);
-    for child in prune::unwanted(observed, &engine.kept) {
-        if !prune::is_in_use(observed, &engine.drafts, &child.to_ref()) {
-            engine.act(Action::delete(child, "it left the spec"));
-        }
-    }
+    engine.prune();
     engine.finish()
 }
 
@@ -74,6 +75,12 @@ impl Observed<'_> {
         step::expectation(self, desired).were_pods_asked_for()
     }
 
+    /// Whether applying this leaves the pods of a workload of ours alone.
+    pub fn has_these_pods(&self, desired: &Desired) -> bool {
+        let live = self.ownership(&desired.target).live();
+        live.is_some_and(|live| step::expectation(self, desired).keeps_pods_of(live))
+    }
+
     /// Whether it is certain that applying this gives a workload of ours another pod template.
     pub fn will_change_pods(&self, desired: &Desired) -> bool {
         let live = self.own(&desired.target);
@@ -93,12 +100,20 @@ type Drafts = BTreeMap<Ref, Option<Object>>;
 struct Engine<'a> {
     observed: &'a Observed<'a>,
     actions: Vec<Action>,
-    problems: Vec<Problem>,
+    /// What the intents have said, apart from their children, and what the engine adds.
+    said: Intent,
     /// Children that the spec calls for, whether or not they can be written now.
     kept: BTreeSet<Ref>,
+    retiring: BTreeMap<Ref, Retiring>,
     drafts: Drafts,
     /// The records of the children that were found as they should be.
     in_place: BTreeMap<Ref, Record>,
+    is_past_a_checkpoint: bool,
+}
+
+struct Retiring {
+    used_through: Ref,
+    patch: Option<Value>,
 }
 
 impl<'a> Engine<'a> {
@@ -106,10 +121,12 @@ impl<'a> Engine<'a> {
         let mut engine = Self {
             observed,
             actions: Vec::new(),
-            problems: Vec::new(),
+            said: Intent::default(),
             kept: BTreeSet::new(),
+            retiring: BTreeMap::new(),
             drafts: Drafts::new(),
             in_place: BTreeMap::new(),
+            is_past_a_checkpoint: false,
         };
         for intent in intents {
             engine.kept.extend(intent.kept().cloned());
@@ -119,44 +136,45 @@ impl<'a> Engine<'a> {
             for problem in intent.problems {
                 engine.report(problem);
             }
+            engine.said.notices.extend(intent.notices);
+            engine.said.look_again_in(intent.look_again);
         }
         engine
     }
 
     fn take(&mut self, child: Child) {
         match child {
-            Child::Apply(desired) => self.apply(desired),
-            Child::CreateOnce { desired, reason } => match self.observed.ownership(&desired.target)
-            {
-                Ownership::Absent => {
-                    let object =
-                        step::owned(self.observed, step::labelled(self.observed, &desired));
-                    self.act_with_hint(Action::create(object, reason), desired.hint.as_deref());
-                }
-                Ownership::Blocked(problem) => self.report(problem),
-                Ownership::Ours(_) | Ownership::Takeable { .. } => {}
-            },
-            Child::Hold(target) => {
-                if let Ownership::Blocked(problem) = self.observed.ownership(&target) {
-                    self.report(problem);
-                }
-            }
+            Child::Apply(desired) => self.go(step::decide(self.observed, &desired), desired),
+            Child::Run(desired) => self.go(step::replace(self.observed, &desired), desired),
+            Child::CreateOnce { desired, reason } => self.create_once(&desired, reason),
+            Child::Hold(target) => self.hold(&target),
             Child::Keep(_) => {}
             Child::Edit {
                 target,
                 patch,
                 reason,
             } => self.edit(&target, &patch, reason),
-            Child::Delete { target, reason } => {
-                if let Some(live) = self.observed.known(&target) {
-                    self.act(Action::delete(live, reason));
-                }
+            Child::Delete { target, reason } => self.delete(&target, reason),
+            Child::Destroy(target) => self.destroy(&target),
+            Child::Retire {
+                target,
+                used_through,
+                patch,
+            } => {
+                self.retiring.insert(
+                    target,
+                    Retiring {
+                        used_through,
+                        patch,
+                    },
+                );
             }
+            Child::Checkpoint => self.is_past_a_checkpoint = true,
         }
     }
 
-    fn apply(&mut self, desired: Desired) {
-        match step::decide(self.observed, &desired) {
+    fn go(&mut self, step: Step, desired: Desired) {
+        match step {
             Step::InPlace(record) => {
                 self.in_place.insert(desired.target, record);
             }
@@ -169,11 +187,39 @@ impl<'a> Engine<'a> {
         }
     }
 
+    fn create_once(&mut self, desired: &Desired, reason: &str) {
+        match self.observed.ownership(&desired.target) {
+            Ownership::Absent => {
+                let object = step::owned(self.observed, step::labelled(self.observed, desired));
+                self.act_with_hint(Action::create(object, reason), desired.hint.as_deref());
+            }
+            Ownership::Blocked(problem) => self.report(problem),
+            Ownership::Ours(_) | Ownership::Takeable { .. } => {}
+        }
+    }
+
+    /// A Job is never applied again, so this is where one that lost its owner gets it back.
+    fn hold(&mut self, target: &Ref) {
+        match self.observed.ownership(target) {
+            Ownership::Blocked(problem) => self.report(problem),
+            Ownership::Takeable { live, reason } if live.kind == Kind::Job => {
+                if !self.drafts.contains_key(target) {
+                    let owned = step::owned(self.observed, live.clone());
+                    self.act(Action::update(live, owned, reason));
+                }
+            }
+            Ownership::Absent | Ownership::Ours(_) | Ownership::Takeable { .. } => {}
+        }
+    }
+
     /// An edit goes on top of this plan's earlier changes to the object.
-    fn edit(&mut self, target: &Ref, patch: &Value, reason: &str) {
+    fn edit(&mut self, target: &Ref, patch: &Value, reason: &'static str) {
         let Some(before) = draft_or_live(self.observed, &self.drafts, target) else {
             return;
         };
+        if before.kind != Kind::Application && !self.observed.is_of_the_family(before) {
+            return self.refuse(target);
+        }
         let mut after = before.clone();
         json_patch::merge(&mut after.json, patch);
         // The server stores no empty map, and a plan should show what it will store.
@@ -182,16 +228,89 @@ impl<'a> Engine<'a> {
             let values = metadata[group].take();
             set(metadata, group, values);
         }
-        self.act(Action::update(before, after, reason));
+        self.act(Action {
+            edit: Some(reason),
+            ..Action::update(before, after, reason)
+        });
+    }
+
+    fn delete(&mut self, target: &Ref, reason: &str) {
+        let observed = self.observed;
+        let Some(live) = observed.known_or_found(target) else {
+            return;
+        };
+        let is_leftover = observed.leftovers().contains(&live);
+        if live.kind.holds_data() || !(is_leftover || observed.is_of_the_family(live)) {
+            return self.refuse(target);
+        }
+        self.act(Action::delete(live, reason));
+    }
+
+    fn destroy(&mut self, target: &Ref) {
+        let Some(live) = self.observed.known(target) else {
+            return;
+        };
+        let is_asked_for = self.observed.application().is_some_and(Object::is_deleting);
+        if !is_asked_for || !self.observed.is_ours(live) {
+            return self.refuse(target);
+        }
+        self.act(Action::delete(live, "deletionPolicy is Delete"));
+    }
+
+    /// No feature is trusted to have checked whose an object is.
+    fn refuse(&mut self, target: &Ref) {
+        let message = format!("{target} is not ours to change, so it is left as it is");
+        self.report(Problem::sync(Reason::Conflict, message));
+    }
+
+    fn prune(&mut self) {
+        for child in prune::unwanted(self.observed, &self.kept) {
+            let target = child.to_ref();
+            if !self.is_needed(&target) {
+                self.act(Action::delete(child, "it left the spec"));
+            }
+        }
+        let retiring = self.retiring.iter();
+        let patches = retiring.filter_map(|(target, it)| Some((target.clone(), it.patch.clone()?)));
+        for (target, patch) in patches.collect::<Vec<_>>() {
+            if !self.is_needed(&target) {
+                self.edit(&target, &patch, "it left the spec, and its data stays");
+            }
+        }
+    }
+
+    /// Whether a child that has left the spec has to stay for now.
+    fn is_needed(&mut self, target: &Ref) -> bool {
+        let retiring = self.retiring.get(target);
+        let user = match retiring {
+            Some(it) => prune::client_of(self.observed, &self.drafts, &it.used_through),
+            None => prune::user_of(self.observed, &self.drafts, target),
+        };
+        let Some(user) = user else {
+            return false;
+        };
+        if retiring.is_some() && matches!(target.kind, Kind::StatefulSet | Kind::Cluster) {
+            let message = format!(
+                "{target} has left the spec, and runs on for as long as the pods of {user} need it"
+            );
+            self.said
+                .notices
+                .push(Notice::new(NoticeReason::StillInUse, message));
+        }
+        // No list shows the end of a run that was made by hand.
+        if user.kind == Kind::Job {
+            self.said.look_again_in(Some(Duration::from_secs(10)));
+        }
+        true
     }
 
     fn act(&mut self, action: Action) {
         self.act_with_hint(action, None);
     }
 
-    /// Adds an action, unless a write to its object has just failed.
+    /// Adds an action, unless that write has just failed.
     fn act_with_hint(&mut self, mut action: Action, hint: Option<&str>) {
-        if let Some(failure) = self.observed.failure(&action.target) {
+        if let Some(failure) = self.observed.inputs.failed.get(&action.id()) {
             let Action { verb, target, .. } = action;
             let mut message = format!("cannot {verb} {target}: {}", failure.message);
             if let Some(hint) = hint.filter(|_| failure.refused) {
@@ -199,6 +318,7 @@ impl<'a> Engine<'a> {
             }
             return self.report(Problem::sync(Reason::ApplyFailed, message));
         }
+        action.needs_status |= self.is_past_a_checkpoint && action.verb != Verb::Create;
         shield::add_to(&mut action);
         self.drafts
             .insert(action.target.clone(), action.after.clone());
@@ -206,8 +326,8 @@ impl<'a> Engine<'a> {
     }
 
     fn report(&mut self, problem: Problem) {
-        if !self.problems.contains(&problem) {
-            self.problems.push(problem);
+        if !self.said.problems.contains(&problem) {
+            self.said.problems.push(problem);
         }
     }
 
@@ -223,7 +343,9 @@ impl<'a> Engine<'a> {
         }
         Converged {
             actions: self.actions,
-            problems: self.problems,
+            problems: self.said.problems,
+            notices: self.said.notices,
+            look_again: self.said.look_again,
             records,
         }
     }

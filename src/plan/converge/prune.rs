@@ -19,23 +19,51 @@ pub fn unwanted<'a>(observed: &Observed<'a>, kept: &BTreeSet<Ref>) -> Vec<&'a Ob
         .collect()
 }
 
-/// Whether a workload's template names `target`, or serving pods of an earlier template still may.
-pub fn is_in_use(observed: &Observed, drafts: &Drafts, target: &Ref) -> bool {
+/// A workload whose pods need the ConfigMap or Secret `target`, if there is one.
+pub fn user_of(observed: &Observed, drafts: &Drafts, target: &Ref) -> Option<Ref> {
+    let names_it = |workload: &Object| pod::names_in(workload.pod_template()).contains(target);
+    find_user(observed, drafts, target, |_| true, &names_it)
+}
+
+/// A workload of the user's code that we have bound to a service through the Secret `target`. What
+/// the user's own template names does not keep a service running.
+pub fn client_of(observed: &Observed, drafts: &Drafts, target: &Ref) -> Option<Ref> {
+    let is_bound =
+        |workload: &Object| pod::env_sources(workload.pod_template()).any(|it| it == *target);
+    find_user(observed, drafts, target, Object::runs_users_code, &is_bound)
+}
+
+/// A workload needs `target` if its template names it, if serving pods of an earlier template
+/// still may, or if an unfinished run of it does.
+fn find_user(
+    observed: &Observed,
+    drafts: &Drafts,
+    target: &Ref,
+    counts: fn(&Object) -> bool,
+    names_it: &dyn Fn(&Object) -> bool,
+) -> Option<Ref> {
     if !target.kind.holds_settings() {
-        return false;
+        return None;
     }
     let mut known: BTreeSet<Ref> = observed.all_known().map(Object::to_ref).collect();
     known.extend(drafts.keys().cloned());
-    let mut workloads = known.iter().filter(|it| it.kind.is_workload());
-    workloads.any(|workload| {
-        let planned = draft_or_live(observed, drafts, workload);
-        let Some(planned) = planned.filter(|planned| may_start_pods(planned)) else {
-            return false;
-        };
-        let live = observed.known(workload);
-        pod::names_in(planned.pod_template()).contains(target)
-            || live.is_some_and(|live| has_outdated_pods_serving(live, planned))
-    })
+    let workloads = known.iter().filter(|it| it.kind.is_workload());
+    let planned = workloads.filter_map(|it| draft_or_live(observed, drafts, it));
+    let planned: Vec<&Object> = planned
+        .filter(|it| counts(it) && may_start_pods(it))
+        .collect();
+
+    let may_need_it = |workload: &Object| {
+        let live = observed.known(&workload.to_ref());
+        names_it(workload) || live.is_some_and(|live| has_outdated_pods_serving(live, workload))
+    };
+    if let Some(workload) = planned.iter().find(|it| may_need_it(it)) {
+        return Some(workload.to_ref());
+    }
+    let cron_jobs = planned.iter().filter(|it| it.kind == Kind::CronJob);
+    let mut runs = cron_jobs.flat_map(|cron_job| observed.runs_of(cron_job));
+    runs.find(|run| may_start_pods(run) && names_it(run))
+        .map(Object::to_ref)
 }
 
 fn may_start_pods(workload: &Object) -> bool {

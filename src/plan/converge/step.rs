@@ -65,6 +65,21 @@ pub fn decide(observed: &Observed, desired: &Desired) -> Step {
     Step::Write(actions)
 }
 
+/// What it takes to have a new object as desired, whatever is there.
+pub fn replace(observed: &Observed, desired: &Desired) -> Step {
+    let Some(live) = observed.ownership(&desired.target).live() else {
+        return decide(observed, desired);
+    };
+    const REASON: &str = "it is to run again";
+    let expected = expectation(observed, desired);
+    let mut create = Action::create(owned(observed, expected.object.clone()), REASON);
+    create.expected = Some(expected);
+    Step::Write(vec![
+        Action::delete(live, "the next run needs its name"),
+        create,
+    ])
+}
+
 pub fn expectation(observed: &Observed, desired: &Desired) -> Expectation {
     let previous = observed.record(&desired.target).cloned();
     Expectation::new(labelled(observed, desired), &desired.hash_key, previous)

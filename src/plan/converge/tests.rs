@@ -148,6 +148,52 @@ fn an_edit_builds_on_the_one_before() {
 }
 
 #[test]
+fn no_feature_gets_data_deleted_or_another_persons_object_changed() {
+    let delete = |kind| Child::Delete {
+        target: target(kind),
+        reason: "",
+    };
+    let edit = |kind| Child::Edit {
+        target: target(kind),
+        patch: json!({"a": 1}),
+        reason: "",
+    };
+    let theirs = json!({"metadata": {"ownerReferences": null, "labels": null}});
+    let (claim, service) = (Kind::PersistentVolumeClaim, Kind::Service);
+    let cases = [
+        (claim, json!({}), delete(claim)),
+        (claim, json!({}), Child::Destroy(target(claim))),
+        (claim, theirs.clone(), edit(claim)),
+        (service, theirs.clone(), delete(service)),
+        (service, theirs, edit(service)),
+    ];
+    for (kind, patch, child) in cases {
+        let case = format!("{child:?}");
+        assert_eq!(
+            outcome(&run(&world_with(kind, &patch), [child])),
+            "Conflict",
+            "{case}"
+        );
+    }
+}
+
+#[test]
+fn a_refused_edit_holds_back_no_other_edit_of_its_object() {
+    let kind = Kind::PersistentVolumeClaim;
+    let edit = |reason: &'static str| Child::Edit {
+        target: target(kind),
+        patch: json!({reason: 1}),
+        reason,
+    };
+    let mut world = world_with(kind, &json!({}));
+    let first = run(&world, [edit("grow")]).actions.remove(0);
+    world.refuse_write(first.id());
+    let converged = run(&world, [edit("grow"), edit("note")]);
+    assert_eq!(outcome(&converged), "update ApplyFailed");
+    assert_eq!(converged.actions[0].reason, "note");
+}
+
+#[test]
 fn a_record_stays_while_its_child_is_ours_or_is_wanted_back() {
     let kind = Kind::Service;
     let has_record = |world: &World, child: Option<Child>| !run(world, child).records.is_empty();

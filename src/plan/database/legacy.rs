@@ -1,10 +1,10 @@
 //! The Go controller's database. It has no volume, so a restart would erase it, and we leave it and
 //! all that it uses alone.
 
-use super::{Connection, DatabasePlan, ForServer, LoginNames};
+use super::DatabasePlan;
 use crate::api::Reason;
 use crate::objects::{Object, names};
-use crate::plan::model::{Dependency, Intent, Observed, Problem, go_controller, pod};
+use crate::plan::model::{Binding, Dependency, Intent, Observed, Problem, go_controller, pod};
 
 pub fn find<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
     let stateful_set = observed.read(&names::stateful_set(observed.name))?;
@@ -14,18 +14,12 @@ pub fn find<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
 /// The app keeps the very settings that the old database was started with.
 pub fn plan(stateful_set: &Object) -> DatabasePlan {
     DatabasePlan {
-        intent: Intent {
-            children: Vec::new(),
-            problems: vec![notice(stateful_set)],
-        },
-        connection: Dependency::Ready(Connection {
+        intent: Intent::default().with_problems([notice(stateful_set)]),
+        binding: Dependency::Ready(Binding {
             sources: pod::env_sources(stateful_set.pod_template()).collect(),
-            content: None,
-            login: LoginNames::default(),
-            authority: None,
-            for_server: ForServer::default(),
+            ..Binding::default()
         }),
-        ..DatabasePlan::default()
+        tools: None,
     }
 }
 

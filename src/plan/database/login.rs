@@ -7,9 +7,8 @@ use crate::objects::{Data, Hidden, Ref, names};
 use crate::plan::authority;
 use crate::plan::model::Observed;
 
-pub const PASSWORD: &str = "POSTGRES_PASSWORD";
 /// The keys that make up the login.
-pub const KEYS: [&str; 3] = ["POSTGRES_USER", PASSWORD, "POSTGRES_DB"];
+pub const KEYS: [&str; 3] = ["POSTGRES_USER", names::PASSWORD, "POSTGRES_DB"];
 /// The user that `initdb` makes, who is always a superuser.
 pub const FIRST_USER: &str = "postgres";
 pub const PORT: i32 = 5432;
@@ -23,7 +22,7 @@ pub fn lookup<'a>(settings: &[&'a Data], key: &str) -> Option<&'a [u8]> {
 }
 
 /// Who logs in, and to which database.
-#[derive(Clone, Default)]
+#[derive(Clone, PartialEq)]
 pub struct LoginNames {
     pub user: String,
     pub database: String,
@@ -32,7 +31,17 @@ pub struct LoginNames {
 impl LoginNames {
     /// What the connection Secret says now.
     pub fn in_force(observed: &Observed) -> Option<Self> {
-        let data = observed.own(&names::connection(observed.name))?.data();
+        Self::in_secret(observed, &names::connection(observed.name))
+    }
+
+    /// What the server was last told to make. It differs while the app is moving to another database.
+    pub fn of_the_server(observed: &Observed) -> Option<Self> {
+        let next = Self::in_secret(observed, &names::next_connection(observed.name));
+        next.or_else(|| Self::in_force(observed))
+    }
+
+    fn in_secret(observed: &Observed, secret: &Ref) -> Option<Self> {
+        let data = observed.own(secret)?.data();
         let value = |key: &str| Some(String::from_utf8_lossy(data.get(key)?).into_owned());
         Some(Self {
             user: value("PGUSER").unwrap_or_default(),
@@ -41,6 +50,7 @@ impl LoginNames {
     }
 }
 
+#[derive(Clone)]
 pub struct Login {
     pub user: String,
     pub password: Hidden<String>,
@@ -56,7 +66,7 @@ impl Login {
         let user = text(settings, "POSTGRES_USER", default_user)?;
         let default_database = given(&spec.dbname).unwrap_or(&user);
         let database = text(settings, "POSTGRES_DB", default_database)?;
-        let password = Hidden(text(settings, PASSWORD, "")?);
+        let password = Hidden(text(settings, names::PASSWORD, "")?);
         if user.len() > NAME_BYTES || database.len() > NAME_BYTES {
             return Err(format!(
                 "PostgreSQL cuts names at {NAME_BYTES} bytes: shorten POSTGRES_USER or POSTGRES_DB"
@@ -84,6 +94,13 @@ impl Login {
             password,
             database,
         })
+    }
+
+    pub fn names(&self) -> LoginNames {
+        LoginNames {
+            user: self.user.clone(),
+            database: self.database.clone(),
+        }
     }
 
     /// The content of `<app>-connection`. With an `authority`, clients verify the server against it.

@@ -5,29 +5,38 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 
-use crate::objects::{Data, names};
-use crate::plan::model::{Desired, Keys, Observed};
+use crate::api::Reason;
+use crate::objects::{Data, Hidden, names};
+use crate::plan::model::{Desired, Keys, Observed, Problem};
 use crate::plan::spec::App;
 
 /// The primary reads it from a mounted Secret, which the kubelet brings up to date within this time.
 const LONGEST_ARRIVAL: Duration = Duration::from_secs(120);
 
-/// Whether writing `variables` to the connection Secret would lock out the pods that have the old
-/// ones. A new user locks nobody out, since the old user keeps its password.
-pub fn locks_out(observed: &Observed, variables: &Data, keys: &Keys) -> bool {
+/// The password that pods have, if writing `variables` to the connection Secret would lock them
+/// out. A new user locks nobody out, since the old one keeps its password while pods use it.
+pub fn locked_out(observed: &Observed, variables: &Data, keys: &Keys) -> Option<Hidden<String>> {
     let target = names::connection(observed.name);
-    let Some(live) = observed.own(&target) else {
-        return false;
-    };
+    let live = observed.own(&target)?;
     let stored = live.data();
     let differs = |key: &str| stored.get(key) != variables.get(key);
     if !differs("PGPASSWORD") || differs("PGUSER") {
-        return false;
+        return None;
     }
     // If we have asked for these very values before, someone has edited the Secret, and that is drift.
     let metadata = noting(live.annotation(names::PASSWORD_CHANGED));
     let wanted = Desired::settings(target, metadata, variables, &keys.hash_key);
-    observed.record(&wanted.target).is_none() || observed.has_asked_otherwise(&wanted)
+    if observed.record(&wanted.target).is_some() && !observed.has_asked_otherwise(&wanted) {
+        return None;
+    }
+    let password = String::from_utf8(stored.get("PGPASSWORD")?.clone());
+    password.ok().map(Hidden)
+}
+
+pub fn waiting() -> Problem {
+    let message = "the new password waits for the migration or the rollout to end, since the pods \
+                   that serve have the old one; to apply it at once, set replicas to 0";
+    Problem::database(Reason::PasswordWaiting, message)
 }
 
 /// The connection Secret's metadata, which notes when the password changed. Only a migration has to

@@ -7,13 +7,21 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::placement::is_about_missing_settings;
-use super::{KnownCause, age, latest_warning};
+use super::{KnownCause, latest_warning};
 use crate::objects::{Object, PodState, items};
 use crate::plan::model::{Observed, pod};
 
 /// A container that has run this long since it last ended is not in a crash loop any more. The
 /// kubelet resets its back-off after the same time.
 const STABLE_AFTER: Duration = Duration::from_secs(600);
+
+/// The kubelet goes back and forth between the first two, so they read alike.
+const NO_IMAGE: [&str; 4] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+];
 
 pub fn cause(observed: &Observed, pod: &Object, known: &[KnownCause]) -> Option<String> {
     let state = PodState::of(pod);
@@ -37,6 +45,18 @@ pub fn cause(observed: &Observed, pod: &Object, known: &[KnownCause]) -> Option<
     })
 }
 
+/// Whether a container lacks its image or its settings, which takes a person to mend.
+pub fn is_refused_by_the_kubelet(pod: &Object) -> bool {
+    let state = PodState::of(pod);
+    let mut waits = state
+        .containers()
+        .filter_map(|it| it.state.as_ref()?.waiting.as_ref());
+    waits.any(|waiting| {
+        let reason = waiting.reason.as_deref().unwrap_or_default();
+        NO_IMAGE.contains(&reason) || reason == "CreateContainerConfigError"
+    })
+}
+
 struct Container<'a> {
     observed: &'a Observed<'a>,
     pod: &'a Object,
@@ -49,8 +69,7 @@ impl Container<'_> {
         let waiting = self.status.state.as_ref()?.waiting.as_ref()?;
         let message = waiting.message.as_deref().unwrap_or_default();
         match waiting.reason.as_deref()? {
-            // The kubelet goes back and forth between the first two, so they read alike.
-            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "InvalidImageName" => {
+            reason if NO_IMAGE.contains(&reason) => {
                 let image = self.spec()["image"].as_str().unwrap_or_default();
                 Some(format!("cannot pull its image {image}"))
             }
@@ -120,7 +139,7 @@ impl Container<'_> {
     fn running_for(&self) -> Option<Duration> {
         let running = self.status.state.as_ref()?.running.as_ref()?;
         let started = running.started_at.as_ref().map(|time| time.0);
-        Some(age(self.observed, started))
+        Some(self.observed.age(started))
     }
 
     fn spec(&self) -> &Value {

@@ -13,7 +13,8 @@ mod tests;
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::JobStatus;
-use k8s_openapi::jiff::Timestamp;
+
+pub use container::is_refused_by_the_kubelet;
 
 use crate::objects::{Object, PodState, Rollout, Warning};
 use crate::plan::model::{Observed, Search};
@@ -120,7 +121,7 @@ fn examine(
 
     let newest = pods.iter().filter_map(|pod| pod.created()).max();
     let since = newest.or(subject.workload.created());
-    let wait = age(observed, since) / 4;
+    let wait = observed.age(since) / 4;
     Diagnosis {
         cause,
         look_again: Some(wait.clamp(SOONEST_LOOK, LATEST_LOOK)),
@@ -153,10 +154,4 @@ fn latest_warning(observed: &Observed, about: &Object, reason: &str) -> Option<S
         .filter(|warning| warning.reason == reason && warning.about_uid == about.uid())
         .max_by_key(|warning| warning.last_seen)?;
     Some(warning.message)
-}
-
-/// Zero for a time that is not known, or that another clock puts in the future.
-fn age(observed: &Observed, time: Option<Timestamp>) -> Duration {
-    let age = time.map(|time| observed.inputs.now.duration_since(time));
-    age.and_then(|age| age.try_into().ok()).unwrap_or_default()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{age, latest_warning};
+use super::latest_warning;
 use crate::objects::{Claim, Kind, Object, PodState, Ref, items};
 use crate::plan::model::Observed;
 
@@ -13,7 +13,7 @@ pub fn cause(observed: &Observed, pod: &Object) -> Option<String> {
     let state = PodState::of(pod);
     let trouble = if pod.text("/spec/nodeName").is_empty() {
         unscheduled(observed, pod, &state)?
-    } else if state.is_being_set_up() && age(observed, pod.created()) > MOUNT_PATIENCE {
+    } else if state.is_being_set_up() && observed.age(pod.created()) > MOUNT_PATIENCE {
         unmounted(observed, pod)?
     } else {
         return None;

@@ -1,9 +1,9 @@
 //! The fetched Secret: when a fetch is due, and what becomes of its result.
 
+mod binding;
 mod content;
 mod headers;
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -14,24 +14,16 @@ use super::spec::ExternalSecret;
 use crate::api::{ConditionType, Reason};
 use crate::objects::{Data, Object, names};
 use crate::plan::model::{
-    Child, Dependency, Fetch, FetchReason, Fetched, Impact, Intent, Keys, Observed, Problem,
-    Request, Source, hash,
+    Binding, Child, Dependency, Fetch, FetchReason, Fetched, Impact, Intent, Keys, Observed,
+    Problem, Request, Source, hash,
 };
 use crate::plan::spec::App;
 use content::Content;
 
-/// A Secret that pods may be given.
-pub struct Mount {
-    /// A keyed hash of its content.
-    pub content: String,
-    /// The keys that were decoded from base64. They follow the content, which may lag the spec.
-    pub decoded_keys: BTreeSet<String>,
-}
-
 #[derive(Default)]
 pub struct SecretPlan {
     pub intent: Intent,
-    pub mount: Dependency<Mount>,
+    pub binding: Dependency<Binding>,
     pub fetch: Fetch,
     pub last_fetch: Option<MicroTime>,
     /// How long until a refresh is due, unless it is due now or never.
@@ -58,7 +50,7 @@ pub fn plan(app: &App, observed: &Observed, keys: &Dependency<Keys>) -> SecretPl
         Ok(request) => secret.plan_with(request),
         Err(problem) => secret.plan_without_source(problem),
     };
-    if plan.mount.ready().is_some() {
+    if plan.binding.ready().is_some() {
         for problem in &mut plan.intent.problems {
             problem.impact = Impact::StaleSecret;
         }
@@ -70,11 +62,9 @@ pub fn plan(app: &App, observed: &Observed, keys: &Dependency<Keys>) -> SecretPl
 fn unwritable(observed: &Observed, child: Child, fetch: Fetch) -> SecretPlan {
     let message = "waiting until its Secret can be written";
     SecretPlan {
-        intent: Intent {
-            children: vec![child],
-            problems: vec![Problem::external_secret(Reason::Fetching, message)],
-        },
-        mount: Dependency::Blocked,
+        intent: Intent::of([child])
+            .with_problems([Problem::external_secret(Reason::Fetching, message)]),
+        binding: Dependency::Blocked,
         fetch,
         last_fetch: observed.status.last_fetch_time.clone(),
         next_refresh: None,
@@ -190,11 +180,8 @@ impl Secret<'_> {
     fn store(&self, content: Content) -> SecretPlan {
         SecretPlan {
             intent: Intent::of([content.child]),
-            mount: match content.intact {
-                Some(hash) => Dependency::Ready(Mount {
-                    content: hash,
-                    decoded_keys: content.decoded_keys,
-                }),
+            binding: match content.intact {
+                Some(hash) => Dependency::Ready(binding::of(self.app, hash, &content.decoded_keys)),
                 None => Dependency::Blocked,
             },
             last_fetch: self.observed.status.last_fetch_time.clone(),

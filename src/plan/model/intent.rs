@@ -1,5 +1,7 @@
 //! What a feature returns: the children that it wants, and what it gives to other features.
 
+use std::time::Duration;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -7,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Problem;
+use crate::api::Notice;
 use crate::objects::{Data, Hidden, Kind, Object, Ref, entries, names, remove};
 
 /// What one feature wants.
@@ -16,36 +19,58 @@ pub struct Intent {
     pub children: Vec<Child>,
     /// What the feature itself found wrong. Conflicts and failed writes are the engine's to report.
     pub problems: Vec<Problem>,
+    pub notices: Vec<Notice>,
+    /// When the passing of time, or something that no list shows, may change it.
+    pub look_again: Option<Duration>,
 }
 
 impl Intent {
     pub fn of(children: impl IntoIterator<Item = Child>) -> Self {
         Self {
             children: children.into_iter().collect(),
-            problems: Vec::new(),
+            ..Self::default()
         }
+    }
+
+    pub fn with_problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
+        self.problems.extend(problems);
+        self
+    }
+
+    pub fn look_again_in(&mut self, time: Option<Duration>) {
+        self.look_again = self.look_again.into_iter().chain(time).min();
     }
 
     pub fn append(&mut self, later: Intent) {
         self.children.extend(later.children);
         self.problems.extend(later.problems);
+        self.notices.extend(later.notices);
+        self.look_again_in(later.look_again);
     }
 
     /// The objects that this intent shields from pruning.
     pub fn kept(&self) -> impl Iterator<Item = &Ref> {
         self.children.iter().filter_map(|child| match child {
-            Child::Apply(desired) | Child::CreateOnce { desired, .. } => Some(&desired.target),
+            Child::Apply(desired) | Child::Run(desired) | Child::CreateOnce { desired, .. } => {
+                Some(&desired.target)
+            }
             Child::Hold(target) | Child::Keep(target) => Some(target),
-            Child::Edit { .. } | Child::Delete { .. } => None,
+            Child::Edit { .. }
+            | Child::Delete { .. }
+            | Child::Destroy(_)
+            | Child::Retire { .. }
+            | Child::Checkpoint => None,
         })
     }
 }
 
 /// What should become of one object. A child of ours that no intent keeps is pruned.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Child {
     /// Create it, or correct whatever differs.
     Apply(Desired),
+    /// Create a Job anew, in place of any that has its name.
+    Run(Desired),
     /// Create it if it is absent, and never correct it.
     CreateOnce {
         desired: Desired,
@@ -56,15 +81,25 @@ pub enum Child {
     Hold(Ref),
     /// Do not prune it, whoever's it is.
     Keep(Ref),
-    /// Change a part of an object that exists, by a JSON merge patch. The feature vouches that the
-    /// object is ours to change.
+    /// Change a part of an object that exists, by a JSON merge patch.
     Edit {
         target: Ref,
         patch: Value,
         reason: &'static str,
     },
-    /// Delete an object that exists. The feature vouches that it is ours to delete.
+    /// Delete an object that exists, and that holds no data.
     Delete { target: Ref, reason: &'static str },
+    /// Delete one that holds data. The engine allows it only while the Application is being deleted.
+    Destroy(Ref),
+    /// It has left the spec, and stays for as long as the app's pods need the Secret `used_through`.
+    /// Then it is pruned, or gets `patch` if it holds data.
+    Retire {
+        target: Ref,
+        used_through: Ref,
+        patch: Option<Value>,
+    },
+    /// What this plan's status remembers has to be stored before any later update or deletion.
+    Checkpoint,
 }
 
 /// A child as it should be. The engine adds its name, namespace, labels and owner.

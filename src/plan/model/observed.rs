@@ -3,10 +3,13 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use super::{Failure, Inputs, Search, Unavailable, View};
+use k8s_openapi::jiff::Timestamp;
+
+use super::{Failure, Inputs, Search, Unavailable, View, WriteId};
 use crate::api::{ApplicationStatus, Record};
-use crate::objects::{Kind, Object, Ref};
+use crate::objects::{Kind, Object, Ref, Role, names};
 
 /// What a plan rests on.
 #[derive(Default)]
@@ -61,6 +64,7 @@ impl<'a> Observed<'a> {
 
     /// The live object, whoever's it is. One that no list shows costs a request. A leftover counts
     /// as absent, because it is deleted before anything else is written.
+    /// For a kind that may be hidden from us, use [`Self::find`] wherever absence decides something.
     pub fn read(&self, target: &Ref) -> Option<&'a Object> {
         self.reads.borrow_mut().objects.insert(target.clone());
         let live = self.view.get(target)?;
@@ -110,7 +114,52 @@ impl<'a> Observed<'a> {
 
     /// Why a write to the object has just failed. It is not tried again in this plan.
     pub fn failure(&self, target: &Ref) -> Option<&'a Failure> {
-        self.inputs.failed.get(target)
+        let target = target.clone();
+        self.inputs.failed.get(&WriteId { target, edit: None })
+    }
+
+    /// The same for the edit with this reason.
+    pub fn edit_failure(&self, target: &Ref, reason: &'static str) -> Option<&'a Failure> {
+        let (target, edit) = (target.clone(), Some(reason));
+        self.inputs.failed.get(&WriteId { target, edit })
+    }
+
+    /// Our children that have this role.
+    pub fn with_role(&self, role: Role) -> impl Iterator<Item = &'a Object> {
+        let own = self
+            .all_known()
+            .filter(|it| self.owns(it) && !it.is_deleting());
+        own.filter(move |child| child.has_role(role))
+    }
+
+    /// The Jobs of one of our CronJobs, also those that were made from it by hand, oldest first.
+    /// Those of a scheduled job are in no list, so they cost a search.
+    pub fn runs_of(&self, cron_job: &Object) -> Vec<&'a Object> {
+        let mut runs: Vec<&Object> = if cron_job.has_role(Role::Backup) {
+            self.all_known().filter(|it| it.kind == Kind::Job).collect()
+        } else {
+            let selector = format!("{}={}", names::PART_OF, self.name);
+            self.search(Search::Jobs(selector)).iter().collect()
+        };
+        runs.retain(|run| run.is_controlled_by(cron_job) && !run.is_deleting());
+        runs.sort_by_key(|run| run.created());
+        runs
+    }
+
+    /// [`Self::known`], or else what a search has found under that name.
+    pub fn known_or_found(&self, target: &Ref) -> Option<&'a Object> {
+        let reads = self.reads.borrow();
+        let searches = reads.searches.iter().filter(|it| !it.only_explains());
+        let mut found = searches.filter_map(|it| self.view.found.get(it)).flatten();
+        let is_it = |it: &&Object| it.kind == target.kind && it.name() == target.name;
+        found.find(is_it).or_else(|| self.known(target))
+    }
+
+    /// How long ago that was. Zero for a time that is not known, or that another clock puts in
+    /// the future.
+    pub fn age(&self, time: Option<Timestamp>) -> Duration {
+        let age = time.map(|time| self.inputs.now.duration_since(time));
+        age.and_then(|age| age.try_into().ok()).unwrap_or_default()
     }
 
     pub fn owns(&self, object: &Object) -> bool {

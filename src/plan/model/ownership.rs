@@ -2,7 +2,7 @@
 
 use super::{Observed, Problem, Unavailable, go_controller};
 use crate::api::Reason;
-use crate::objects::{Listing, Object, Ref};
+use crate::objects::{Listing, Object, Ref, names};
 
 /// What stands where a child should be.
 pub enum Ownership<'a> {
@@ -32,16 +32,38 @@ impl<'a> Ownership<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn ownership(&self, target: &Ref) -> Ownership<'a> {
-        let conflict = |obstacle: String| {
-            let message = format!("{target} {obstacle}");
-            Ownership::Blocked(Problem::sync(Reason::Conflict, message))
+    /// [`Self::read`], with an error in place of None for an object that we may not read.
+    pub fn find(&self, target: &Ref) -> Result<Option<&'a Object>, Problem> {
+        match (self.read(target), self.unavailable(target.kind)) {
+            (None, Some(cause @ Unavailable::Forbidden(_))) => Err(unavailable(target, cause)),
+            (found, _) => Ok(found),
+        }
+    }
+
+    /// Whether an object is ours, is there for us to take back, or is a pod or a Job of such a one.
+    pub fn is_of_the_family(&self, object: &Object) -> bool {
+        if self.is_ours(object) || self.is_labelled_orphan(object) {
+            return true;
+        }
+        let controller = object.controller().and_then(|it| it["uid"].as_str());
+        let Some(parent) = controller.or(object.label(names::JOB_UID)) else {
+            return false;
         };
+        let is_a_parent = |it: &&Object| it.kind.is_workload() && it.uid() == parent;
+        let mut parents = self.all_known().filter(is_a_parent);
+        parents.any(|parent| self.owns(parent) || parent.family() == Some(self.name))
+    }
+
+    pub fn ownership(&self, target: &Ref) -> Ownership<'a> {
         let Some(live) = self.read(target) else {
             return match self.unavailable(target.kind) {
                 Some(cause) => Ownership::Blocked(unavailable(target, cause)),
                 None => Ownership::Absent,
             };
+        };
+        let conflict = |obstacle: String| {
+            let problem = Problem::sync(Reason::Conflict, format!("{target} {obstacle}"));
+            Ownership::Blocked(problem.resting_on(target, Some(live)))
         };
         if live.is_deleting() {
             let finalizers = live.finalizers().join(", ");

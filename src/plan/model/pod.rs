@@ -12,6 +12,15 @@ use crate::objects::{Kind, Object, PodState, Ref, entries, items, names};
 /// No list shows a pod, so nothing tells us when one has ended. We look again after this time.
 pub const PATIENCE: Duration = Duration::from_secs(3);
 
+/// The fields of a pod whose `name` is a Secret's.
+const SECRET_FIELDS: [&str; 5] = [
+    "secret",
+    "secretRef",
+    "secretKeyRef",
+    "imagePullSecrets",
+    "nodePublishSecretRef",
+];
+
 /// The labels that select the pods of one role, and no others.
 pub fn role_labels(app: &str, role: &str) -> BTreeMap<String, String> {
     let labels = [(names::PART_OF, app), (names::ROLE, role)];
@@ -22,13 +31,53 @@ pub fn role_selector(app: &str, role: &str) -> String {
     format!("{}={app},{}={role}", names::PART_OF, names::ROLE)
 }
 
-/// The pods that run or still may. One that is being deleted runs on for its grace period.
+/// The pods whose work runs or still may. One that is being deleted runs on for its grace period.
 pub fn unfinished<'a>(
     observed: &Observed<'a>,
     selector: String,
 ) -> impl Iterator<Item = &'a Object> + use<'a> {
     let pods = observed.search(Search::PodsToActOn(selector)).iter();
-    pods.filter(|pod| !PodState::of(pod).is_over())
+    pods.filter(|pod| !is_finished(pod))
+}
+
+/// A Job's pod may be done before its phase says so, since one that is deleted while it waits will
+/// not start.
+fn is_finished(pod: &Object) -> bool {
+    let state = PodState::of(pod);
+    if pod.text("/spec/restartPolicy") != "Never" {
+        return state.is_over();
+    }
+    let containers = items(pod.at("/spec/containers")).iter();
+    let mut names = containers.filter_map(|container| container["name"].as_str());
+    let will_never_start = pod.is_deleting() && !names.any(|name| has_started(pod, name));
+    state.is_over() || will_never_start
+}
+
+/// Whether ending a Job's pod would interrupt something, or its work has been begun. A sidecar, or
+/// an init container that is done, is no such thing.
+pub fn has_started(pod: &Object, main_container: &str) -> bool {
+    let state = PodState::of(pod);
+    let is_at_work = |container: &Value| {
+        let name = container["name"].as_str().unwrap_or_default();
+        container["restartPolicy"] != "Always" && state.is_running(name)
+    };
+    let has_no_details = state.containers().next().is_none();
+    let runs_as_a_whole = has_no_details && matches!(state.phase(), "Running" | "Succeeded");
+    let mut init_containers = items(pod.at("/spec/initContainers")).iter();
+    runs_as_a_whole || state.has_run(main_container) || init_containers.any(is_at_work)
+}
+
+/// The images of the containers, then of the init containers.
+pub fn images(template: &Value) -> Vec<String> {
+    let init = items(&template["spec"]["initContainers"]);
+    let mut images: Vec<String> = Vec::new();
+    for container in items(&template["spec"]["containers"]).iter().chain(init) {
+        let image = container["image"].as_str().unwrap_or_default();
+        if !images.iter().any(|known| known == image) {
+            images.push(image.into());
+        }
+    }
+    images
 }
 
 /// The init containers, then the others.
@@ -72,9 +121,7 @@ pub fn names_in(template: &Value) -> BTreeSet<Ref> {
 /// `field` is the name that `value`, or the list that holds it, has in its parent.
 fn collect_names(field: &str, value: &Value, found: &mut BTreeSet<Ref>) {
     let kind = match field {
-        "secret" | "secretRef" | "secretKeyRef" | "imagePullSecrets" | "nodePublishSecretRef" => {
-            Some(Kind::Secret)
-        }
+        _ if SECRET_FIELDS.contains(&field) => Some(Kind::Secret),
         "configMap" | "configMapRef" | "configMapKeyRef" => Some(Kind::ConfigMap),
         _ => None,
     };
@@ -92,8 +139,34 @@ fn collect_names(field: &str, value: &Value, found: &mut BTreeSet<Ref>) {
     }
 }
 
-/// The end of the message for a failed Job, none of which is retried by itself.
-pub fn how_to_retry(job: &Object) -> String {
-    let (namespace, name) = (job.namespace(), job.name());
-    format!("to retry, run `kubectl delete job -n {namespace} {name}`, or change the spec")
+/// Has the template name the Secret `to` wherever it names the Secret `from`.
+pub fn rename_secret(template: &mut Value, from: &Ref, to: &Ref) {
+    rename_in("spec", &mut template["spec"], &from.name, &to.name);
+}
+
+fn rename_in(field: &str, value: &mut Value, from: &str, to: &str) {
+    match value {
+        Value::Array(list) => list
+            .iter_mut()
+            .for_each(|it| rename_in(field, it, from, to)),
+        Value::Object(fields) => {
+            for (key, inner) in fields {
+                let is_a_name =
+                    key == "secretName" || key == "name" && SECRET_FIELDS.contains(&field);
+                if is_a_name && inner == from {
+                    *inner = to.into();
+                }
+                rename_in(key, inner, from, to);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Whether a volume of the user's own has the name that the external secret's would have. The
+/// user's then wins.
+pub fn has_own_secret_volume(template: &Value, app: &str) -> bool {
+    let mut volumes = items(&template["spec"]["volumes"]).iter();
+    let named = volumes.find(|volume| volume["name"] == names::SECRET_VOLUME);
+    named.is_some_and(|volume| volume["secret"]["secretName"] != names::external_secret(app).name)
 }

@@ -1,15 +1,18 @@
 //! Why a condition is false.
 
-use crate::api::{ConditionType, Reason};
+use crate::api::{Blocker, ConditionType, Reason};
+use crate::objects::{Object, Ref};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
-    /// The condition that this makes false. Any but `BackupReady` also makes `Ready` false.
+    /// The condition that this makes false. Any but `BackupReady` and `SchemaMatches` also makes `Ready` false.
     pub condition: ConditionType,
     pub reason: Reason,
     /// For people only: nothing is decided by it. It names the cause and the fix.
     pub message: String,
     pub impact: Impact,
+    /// The object that a person would make or delete in order to end it.
+    pub blocker: Option<Box<Blocker>>,
 }
 
 /// What a problem means for the app. `Ready` shows the problem with the earliest of these.
@@ -58,6 +61,45 @@ impl Problem {
         Self::new(ConditionType::Ready, reason, message)
     }
 
+    pub fn schema(message: String) -> Self {
+        Self::new(
+            ConditionType::SchemaMatches,
+            Reason::NewerMigrationRan,
+            message,
+        )
+    }
+
+    /// It holds for as long as `live` is what has the name `target`.
+    pub fn resting_on(self, target: &Ref, live: Option<&Object>) -> Self {
+        let blocker = Blocker {
+            reason: self.reason.to_string(),
+            object: target.to_string(),
+            uid: live.map_or("", Object::uid).into(),
+        };
+        Self {
+            blocker: Some(Box::new(blocker)),
+            ..self
+        }
+    }
+
+    /// A condition shows the first of its problems, but nothing may hide a loss of data.
+    pub fn shown_in(condition: ConditionType, problems: &[Self]) -> Option<&Self> {
+        let its_own = problems.iter().filter(|it| it.condition == condition);
+        its_own.min_by_key(|it| it.reason != Reason::DataLost)
+    }
+
+    pub fn affects_ready(&self) -> bool {
+        !matches!(
+            self.condition,
+            ConditionType::BackupReady | ConditionType::SchemaMatches
+        )
+    }
+
+    /// Whether it is worth a warning event.
+    pub fn is_warning(&self) -> bool {
+        self.reason.is_failure() || self.reason == Reason::NewerMigrationRan
+    }
+
     pub fn with_impact(self, impact: Impact) -> Self {
         Self { impact, ..self }
     }
@@ -75,6 +117,7 @@ impl Problem {
             reason,
             message: message.into(),
             impact,
+            blocker: None,
         }
     }
 }

@@ -18,15 +18,18 @@ pub struct View {
     pub objects: BTreeMap<Ref, Option<Object>>,
     /// The results of the searches that a plan asked for.
     pub found: BTreeMap<Search, Vec<Object>>,
-    /// The kinds that turned out not to be readable. Their objects count as absent above.
+    /// The kinds that turned out not to be readable. Their objects are None above.
     pub unavailable: BTreeMap<Kind, Unavailable>,
+    /// The installed CRD is that of an earlier release, and would drop what we store.
+    pub has_old_crd: bool,
 }
 
 /// A list in the Application's namespace, made only when a plan asks for it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Search {
     StatefulSets,
-    /// By label selector.
+    /// By label selector, like the next.
+    Jobs(String),
     Pods(String),
     /// The same, for a decision and not only for the status.
     PodsToActOn(String),
@@ -57,6 +60,7 @@ impl View {
             objects: BTreeMap::new(),
             found: BTreeMap::new(),
             unavailable: BTreeMap::new(),
+            has_old_crd: false,
         }
     }
 
@@ -84,12 +88,10 @@ pub struct Inputs {
     pub fresh: Keys,
     pub fetched: Option<Fetched>,
     pub flags: Flags,
-    /// For a preview of what follows: each Job that is due counts as having succeeded.
-    pub assumes_success: bool,
     /// Records of writes that the stored status does not hold yet.
     pub written: BTreeMap<Ref, Record>,
     /// Writes that failed and are not to be tried now. What depends on them is held back too.
-    pub failed: BTreeMap<Ref, Failure>,
+    pub failed: BTreeMap<WriteId, Failure>,
     /// Children whose drift is not to be undone now, because another writer keeps redoing it.
     pub contested: BTreeMap<Ref, Contest>,
 }
@@ -106,6 +108,14 @@ pub struct Contest {
     pub field: String,
     /// The other writer, by its name in `managedFields`.
     pub manager: Option<String>,
+}
+
+/// Tells the writes to an object apart, so that one edit's failure holds back no other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WriteId {
+    pub target: Ref,
+    /// An edit's reason. None for a write of the whole object.
+    pub edit: Option<&'static str>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

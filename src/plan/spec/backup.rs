@@ -12,7 +12,7 @@ use crate::objects::{AppId, Kind, Ref, names};
 const DEFAULT_KEEP: i32 = 7;
 
 /// Where backups are.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Place {
     Claim(Ref),
     Remote { path: String, secret: Option<Ref> },

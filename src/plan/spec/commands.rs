@@ -32,17 +32,27 @@ pub fn check(app: &str, spec: &ApplicationSpec) -> Result<(), String> {
         if is_empty(&migrate.command) && is_empty(&migrate.args) {
             return Err(format!("spec.migrate: {NEEDS_A_COMMAND}"));
         }
-        timeout(migrate)?;
+        migration_timeout(migrate)?;
     }
     Ok(())
 }
 
-pub fn timeout(migrate: &Migrate) -> Result<Duration, &'static str> {
+pub fn migration_timeout(migrate: &Migrate) -> Result<Duration, String> {
+    let timeout = timeout(&migrate.timeout).map_err(|cause| format!("spec.migrate{cause}"))?;
+    Ok(timeout.unwrap_or(DEFAULT_TIMEOUT))
+}
+
+pub fn run_timeout(job: &ScheduledJob) -> Option<Duration> {
+    timeout(&job.timeout).expect("the spec was checked")
+}
+
+/// The error continues the path of the field's parent.
+fn timeout(text: &Option<String>) -> Result<Option<Duration>, &'static str> {
     const SECONDS: std::ops::RangeInclusive<u64> = 1..=30 * 86_400;
-    match given(&migrate.timeout).map(humantime::parse_duration) {
-        None => Ok(DEFAULT_TIMEOUT),
-        Some(Ok(timeout)) if SECONDS.contains(&timeout.as_secs()) => Ok(timeout),
-        Some(_) => Err("spec.migrate.timeout must be a time from 1s to 30 days, such as 10m"),
+    match given(text).map(humantime::parse_duration) {
+        None => Ok(None),
+        Some(Ok(timeout)) if SECONDS.contains(&timeout.as_secs()) => Ok(Some(timeout)),
+        Some(_) => Err(".timeout must be a time from 1s to 30 days, such as 10m"),
     }
 }
 
@@ -76,6 +86,10 @@ fn check_cron_job(app: &str, job: &ScheduledJob) -> Result<(), String> {
     if is_empty(&job.command) && is_empty(&job.args) {
         return Err(format!(": {NEEDS_A_COMMAND}"));
     }
+    if job.retries.is_some_and(i32::is_negative) {
+        return Err(".retries cannot be negative".into());
+    }
+    timeout(&job.timeout)?;
     check_schedule(&job.schedule)
 }
 

@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use super::shapes;
 use crate::objects::items;
 
 const MOST_CONTAINERS: usize = 100;
@@ -10,6 +11,8 @@ const MOST_CONTAINERS: usize = 100;
 const MOST_PER_LIST: usize = 64;
 /// Every workload gets a copy of each of these.
 const LARGEST_KIB: [(&str, usize); 2] = [("template", 128), ("commonMetadata", 32)];
+/// Of a template that is merged over ours.
+const LARGEST_MERGED_KIB: usize = 32;
 /// For the app, the migration, each worker and each scheduled job together.
 const LARGEST_COPIES_KIB: usize = 512;
 const SHORTEN: &str = "move long values into a ConfigMap";
@@ -47,7 +50,18 @@ pub fn check(spec: &Value) -> Result<(), String> {
         }
         each_copy += bytes;
     }
-    let all_kib = (each_copy * workloads).div_ceil(1024);
+    let mut merged_in = 0;
+    for pointer in shapes::pointers(spec) {
+        let bytes = spec.pointer(&pointer).map_or(0, |it| it.to_string().len());
+        let (field, kib) = (shapes::field(&pointer), bytes.div_ceil(1024));
+        if kib > LARGEST_MERGED_KIB {
+            return Err(format!(
+                "{field} has {kib} KiB as JSON, and the limit is {LARGEST_MERGED_KIB} KiB; {SHORTEN}"
+            ));
+        }
+        merged_in += bytes;
+    }
+    let all_kib = (each_copy * workloads + merged_in).div_ceil(1024);
     if all_kib > LARGEST_COPIES_KIB {
         return Err(format!(
             "spec.template, with what is added to it, comes to {all_kib} KiB in its {workloads} \
@@ -98,6 +112,7 @@ mod tests {
             spec["externalsecret"] = json!({"env": true, "base64Keys": vec!["KEYSTORE"; keys]});
             spec
         };
+        let merged = |bytes: usize, workers: usize| json!({"workers": vec![json!({"template": "x".repeat(bytes - 2)}); workers]});
         let jobs = |count| json!({"cronJobs": maps(count)});
         for (within, beyond, limit) in [
             (
@@ -129,6 +144,16 @@ mod tests {
                 labelled(32 << 10),
                 labelled((32 << 10) + 1),
                 "the limit is 32 KiB",
+            ),
+            (
+                merged(32 << 10, 1),
+                merged((32 << 10) + 1, 1),
+                "spec.workers[0].template has 33",
+            ),
+            (
+                merged(32 << 10, 15),
+                merged(32 << 10, 16),
+                "the limit is 512 KiB",
             ),
             (decoding(10), decoding(200), "the limit is 512 KiB"),
         ] {

@@ -6,20 +6,24 @@ mod commands;
 mod database;
 mod expose;
 mod external_secret;
+mod idle_fields;
 mod limits;
 mod metadata;
 mod settings;
+mod shapes;
 mod template;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
 
 pub use backup::{Backups, Origin, Place};
-pub use commands::timeout as migration_timeout;
+pub use commands::{migration_timeout, run_timeout};
 pub use external_secret::ExternalSecret;
 pub use settings::Setting;
 
 use crate::api::{ApplicationSpec, DatabaseSpec};
 use crate::objects::{AppId, Kind, Object, Ref, names};
+use crate::plan::model::hash;
 
 /// An Application whose spec can be carried out.
 pub struct App<'a> {
@@ -43,10 +47,10 @@ impl<'a> App<'a> {
     pub fn read(object: &'a Object) -> Result<Self, String> {
         let name = object.name();
         limits::check(object.at("/spec"))?;
-        let mut json = object.at("/spec").clone();
-        drop_nulls(&mut json);
+        let json = without_nulls(object.at("/spec"));
         let spec: ApplicationSpec = serde_path_to_error::deserialize(json).map_err(undecodable)?;
         template::check(&spec.template)?;
+        shapes::check(object.at("/spec"))?;
 
         let database = spec.database.clone().unwrap_or_default();
         let is_enabled = database.enable == Some(true);
@@ -68,7 +72,8 @@ impl<'a> App<'a> {
         } else {
             settings.into_iter().flatten().collect()
         };
-        if spec.backs_up_first() && backups.is_none() {
+        let backup_first = spec.migrate.as_ref().and_then(|it| it.backup_first);
+        if backup_first == Some(true) && backups.is_none() {
             return Err("spec.migrate.backupFirst needs a database with a backup; \
                         give spec.database.spec.backup, or remove backupFirst"
                 .into());
@@ -95,6 +100,28 @@ impl<'a> App<'a> {
 
     pub fn is_suspended(&self) -> bool {
         self.spec.suspend == Some(true)
+    }
+
+    /// Where a backup goes before each attempt at a migration, if one does.
+    pub fn backup_first(&self) -> Option<&Backups> {
+        let is_wanted = self.spec.migrate.as_ref()?.backup_first != Some(false);
+        self.backups.as_ref().filter(|_| is_wanted)
+    }
+
+    /// A hash of `restore`, if it names other data than the newest of the app's own backups. That
+    /// says how a database is first filled, and no longer counts once it has backups of its own.
+    pub fn first_fill(&self) -> Option<String> {
+        let origin = self.restore.as_ref()?;
+        let own_place = self.backups.as_ref().map(|backups| &backups.place);
+        let is_elsewhere = own_place.is_some_and(|place| *place != origin.place);
+        let restore = &self.database.as_ref()?.restore.as_ref()?;
+        let named = (
+            origin.before.map(Time),
+            &restore.from,
+            &restore.claim,
+            &restore.remote,
+        );
+        (origin.before.is_some() || origin.of.is_some() || is_elsewhere).then(|| hash("", &named))
     }
 
     /// The user's pod template. It has the shape that the features index into.
@@ -127,6 +154,19 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
 }
 
 /// A null means absent. Tools differ in whether they store it, and that must not look like a change.
+/// The exception is a template that is merged over ours, where a null deletes.
+fn without_nulls(spec: &Value) -> Value {
+    let mut cleaned = spec.clone();
+    drop_nulls(&mut cleaned);
+    for pointer in shapes::pointers(spec) {
+        if let (Some(place), Some(given)) = (cleaned.pointer_mut(&pointer), spec.pointer(&pointer))
+        {
+            *place = given.clone();
+        }
+    }
+    cleaned
+}
+
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(drop_nulls),

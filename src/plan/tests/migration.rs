@@ -27,6 +27,7 @@ fn during_an_upgrade() -> World {
     world.roll_out(&names::deployment("shop"));
     world.edit(&container(json!({"image": "web:2"})));
     world.sync();
+    world.start_migration();
     world
 }
 

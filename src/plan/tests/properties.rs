@@ -23,6 +23,7 @@ enum Step {
     Occupy(Ref),
     /// A running migration ends with this condition.
     EndMigration(&'static str),
+    StartMigration,
     DatabaseGetsReady,
     /// The process dies after so many actions.
     Crash(usize),
@@ -112,6 +113,7 @@ fn migration_steps() -> impl Strategy<Value = Vec<Step>> {
         3 => prop::sample::select(edits()).prop_map(Step::Edit),
         1 => prop::sample::select(targets()).prop_map(Step::Delete),
         1 => Just(Step::Delete(names::migration("shop"))),
+        3 => Just(Step::StartMigration),
         4 => end_of_migration(),
         2 => Just(Step::DatabaseGetsReady),
         2 => (1..4usize).prop_map(Step::Crash),
@@ -141,6 +143,15 @@ fn take(world: &mut World, step: &Step) {
             let job = world.view.get(&names::migration("shop"));
             if job.is_some_and(is_running) {
                 world.end_migration(condition);
+            }
+        }
+        Step::StartMigration => {
+            if world
+                .view
+                .get(&names::migration("shop"))
+                .is_some_and(is_running)
+            {
+                world.start_migration();
             }
         }
         Step::DatabaseGetsReady => {
@@ -279,7 +290,8 @@ fn check_the_order_of_migrations(steps: &[Step]) {
             continue;
         }
 
-        if let Some(running) = before.get(&target).filter(|job| is_running(job)) {
+        let has_started = |job: &&Object| is_running(job) && job.number("/status/ready") > 0;
+        if let Some(running) = before.get(&target).filter(has_started) {
             assert_eq!(job, Some(running), "a running migration was killed");
         }
         let spec = world.get(&world.application()).at("/spec");

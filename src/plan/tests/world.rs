@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::objects::{AppId, Hidden, Kind, Object, Ref, names};
-use crate::plan::model::{Failure, Fetch, Fetched, Flags, Inputs, Keys, View};
+use crate::objects::{AppId, Hidden, Kind, Object, Ref, Verb, names};
+use crate::plan::model::{Failure, Fetch, Fetched, Flags, Inputs, Keys, View, WriteId};
 use crate::plan::{Action, Plan, plan};
 
 #[derive(Clone)]
 pub struct World {
     pub view: View,
     pub inputs: Inputs,
+    jobs_made: u32,
 }
 
 /// Unlike a JSON merge patch, this stores a null, as some tools do.
@@ -57,12 +58,15 @@ impl World {
             fresh: Keys::from_fn(|| values.next().unwrap()),
             fetched: None,
             flags: Flags::default(),
-            assumes_success: false,
             written: BTreeMap::new(),
             failed: BTreeMap::new(),
             contested: BTreeMap::new(),
         };
-        let mut world = Self { view, inputs };
+        let mut world = Self {
+            view,
+            inputs,
+            jobs_made: 0,
+        };
         world.edit(&spec);
         world
     }
@@ -116,6 +120,12 @@ impl World {
         self.change(workload, json!({"spec": {"replicas": 1}, "status": status}));
     }
 
+    /// The Job's controller reports a pod that runs.
+    pub fn start_migration(&mut self) {
+        let status = json!({"active": 1, "ready": 1});
+        self.change(&names::migration("shop"), json!({"status": status}));
+    }
+
     /// The Job's controller reports the condition `Complete` or `Failed`.
     pub fn end_migration(&mut self, condition: &str) {
         let status = json!({"conditions": [{"type": condition, "status": "True"}]});
@@ -124,11 +134,15 @@ impl World {
 
     /// The server has just refused a write to the object.
     pub fn refuse(&mut self, target: Ref) {
+        self.refuse_write(WriteId { target, edit: None });
+    }
+
+    pub fn refuse_write(&mut self, write: WriteId) {
         let failure = Failure {
             message: "a policy says no".into(),
             refused: true,
         };
-        self.inputs.failed.insert(target, failure);
+        self.inputs.failed.insert(write, failure);
     }
 
     /// The plan with no fetch answered.
@@ -153,6 +167,10 @@ impl World {
         for action in actions {
             let mut stored = action.after.clone();
             if let Some(stored) = &mut stored {
+                if action.verb == Verb::Create && stored.kind == Kind::Job {
+                    self.jobs_made += 1;
+                    stored.json["metadata"]["uid"] = format!("job-{}", self.jobs_made).into();
+                }
                 if let Some(template) = stored.pod_template_mut() {
                     template["spec"]["dnsPolicy"] = "ClusterFirst".into();
                 }

@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-# What dump.sh, check.sh and restore.sh share. They know the database only by the app's PG*
-# variables.
+# What the scripts that speak to the database share. They know it only by the app's PG* variables.
 set -euo pipefail
 # The group may read, since another pod of this namespace may run as another user.
 umask 027
@@ -50,6 +49,32 @@ wait_for_database() {
     fi
     sleep 2
   done
+}
+
+# The advisory lock by which dumps and migrations take turns. Dumps share it.
+# shellcheck disable=SC2034
+lock=7021230451839461207
+# shellcheck disable=SC2034
+locked=$WORK/locked
+unlock=$WORK/unlock
+
+# Prints SQL that waits until the condition $1 holds. It polls, because a session in the lock's queue
+# holds a snapshot all the while, and a migration's CREATE INDEX CONCURRENTLY would wait for that.
+sql_to_wait_until() {
+  echo "DO \$\$ BEGIN WHILE NOT ($1) LOOP PERFORM pg_sleep(0.5); COMMIT; END LOOP; END \$\$;"
+}
+
+# Runs the SQL $1, which takes the lock, and creates $locked. Its session, and so the lock, lasts
+# until $unlock exists or this script ends.
+hold_lock() {
+  {
+    printf '%s\n' "$1" "\\! touch \"\$WORK/locked\""
+    while [[ ! -e $unlock ]] && kill -0 $$ 2>/dev/null; do
+      # This notices a lost connection, and keeps an idle one from being closed.
+      echo 'SELECT;'
+      sleep 1
+    done
+  } | sql >/dev/null
 }
 
 # An extension's tables do not count. If the question fails, the script ends.

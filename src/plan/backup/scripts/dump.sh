@@ -86,7 +86,24 @@ verify() {
   rm -rf "$scratch"
 }
 
+# A migration's ALTER TABLE would queue behind the dump, and the app's queries behind that.
+wait_for_migration() {
+  hold_lock "$(sql_to_wait_until "pg_try_advisory_lock_shared($lock)")" 2>"$WORK/lock-errors" &
+  local session=$! tries=0
+  until [[ -e $locked ]]; do
+    if ! kill -0 "$session" 2>/dev/null; then
+      cat "$WORK/lock-errors" >&2
+      fail "$cannot_connect" "lost the connection while waiting for a migration"
+    fi
+    if ((++tries == 20)); then
+      say "waiting for a migration to end"
+    fi
+    sleep 0.1
+  done
+}
+
 wait_for_database
+wait_for_migration
 if ! has_tables; then
   say "the database has no tables, so it is not backed up"
   exit 0
@@ -102,6 +119,7 @@ if ! attempt pg_dump -w --format=custom --no-subscriptions --file="$dump"; then
   fi
   fail_unless_full "$dump_failed" "pg_dump failed"
 fi
+touch "$unlock"
 if [[ $(identity) != "$database" ]] || ! has_tables; then
   fail "$dump_failed" "the database was replaced or emptied during the dump"
 fi
@@ -111,5 +129,9 @@ time_before "$LONGEST_RUN seconds" >"$WORK/abandoned-before"
 if [[ $VERIFY == true ]]; then
   say "restoring the dump into a scratch server"
   verify
+fi
+# The mark tells a later restore that this database has backups of its own (job.rs).
+if read -r first_fill 2>/dev/null <"$(dirname "$0")/first-fill"; then
+  echo "$(printf %s "$PGDATABASE" | sha256sum | cut -c 1-16)-$first_fill" >"$WORK/mark"
 fi
 echo "$database/$began.dump" >"$WORK/name"

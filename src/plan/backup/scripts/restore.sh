@@ -40,6 +40,9 @@ if has_tables; then
   echo has-tables >"$RESULT"
   exit 0
 fi
+if [[ ! -e $WORK/name ]]; then
+  fail "$no_backup" "the database has no backup of its own, and what first filled it is gone"
+fi
 check_extensions
 
 name=$(<"$WORK/name")

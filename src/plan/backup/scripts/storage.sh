@@ -1,6 +1,6 @@
 #!/bin/sh
-# `store` files the dump in $WORK as a backup, and `fetch` brings one there. The place is rclone's
-# $REMOTE, or else the directory $BACKUPS. rclone's image has no bash.
+# `store` files the dump in $WORK as a backup, and `fetch` brings one there, unless `fetch-own` has.
+# The place is rclone's $REMOTE, or else the directory $BACKUPS. rclone's image has no bash.
 #
 # Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump. No file of another form is ever touched.
 set -eu
@@ -140,6 +140,19 @@ surplus_backups() {
     sort -r | tail -n "+$KEEP"
 }
 
+# Marks the folder $1 as that of a database which `restore` has filled, if dump.sh left a mark.
+put_mark() {
+  mark_name=$(grep -sEx -m 1 '[0-9a-f]{16}-[0-9a-f]{16}' "$WORK/mark") || return 0
+  if grep -qFx "$1/$mark_name.mark" "$WORK/files"; then
+    return 0
+  fi
+  rm -f "$WORK/mark"
+  echo "app-reconciler takes the newest dump in this folder for a recovery." >"$WORK/mark"
+  if ! copy_file "$WORK/mark" "$folder/$1/$mark_name.mark" 2>"$errors"; then
+    fail_by_errors "$storage_is_full"
+  fi
+}
+
 store() {
   if [ ! -e "$WORK/name" ]; then
     echo no-tables >"$RESULT"
@@ -154,6 +167,7 @@ store() {
   list_or_fail
   abandoned_files "$database" | delete_files
 
+  put_mark "$database"
   if ! put_whole "$WORK/dump" "$folder/$name" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
@@ -173,12 +187,38 @@ chosen_backup() {
     sort -t / -k 2 | tail -n 1
 }
 
+# Prints the newest backup that is in a folder with the mark $MARK, or was begun since $SINCE.
+newest_own_backup() {
+  marked=$(grep -F "/$MARK.mark" "$WORK/files" | cut -d / -f 1 | tr '\n' ' ')
+  grep -Ex "$backup_form" "$WORK/files" |
+    awk -F / -v marked=" $marked" -v since="${SINCE:-99999999T999999Z}.dump" \
+      'index(marked, " " $1 " ") || $2 >= since' |
+    sort -t / -k 2 | tail -n 1
+}
+
+fetch_own() {
+  list_or_fail
+  name=$(newest_own_backup)
+  if [ -n "$name" ]; then
+    download "$name"
+  fi
+}
+
 fetch() {
+  if [ -e "$WORK/name" ]; then
+    say "the database has a backup of its own, so that one is restored"
+    return
+  fi
   list_or_fail
   name=$(chosen_backup)
   if [ -z "$name" ]; then
     fail "$no_backup" "$NAMESPACE/$APP has no backup there${BEFORE:+ at or before $BEFORE}"
   fi
+  download "$name"
+}
+
+download() {
+  name=$1
   say "fetching $NAMESPACE/$APP/$name"
   if ! copy_file "$folder/$name" "$WORK/dump" 2>"$errors"; then
     fail_by_errors "$no_scratch_space"
@@ -188,5 +228,6 @@ fetch() {
 
 case $1 in
   store) store ;;
+  fetch-own) fetch_own ;;
   fetch) fetch ;;
 esac

@@ -2,6 +2,7 @@
 //! What its pods do is in `scripts/`, and `docs/replication.md` explains it.
 
 mod defaults;
+mod guard;
 mod image;
 mod readiness;
 mod stuck_pods;
@@ -18,21 +19,23 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
-pub use readiness::{is_primary_ready, state};
+pub use guard::has_reported_loss;
+pub use readiness::state;
 
+use super::credentials::{self, Connection, Server, Settings};
 use super::login::PORT;
-use super::{Connection, DatabasePlan, NewSettings, Tools, credentials, in_force};
-use crate::api::DatabaseSpec;
+use super::wanted::Holder;
+use super::{DatabasePlan, Orders};
+use crate::api::{DatabaseSpec, Ledger};
 use crate::objects::{Object, Ref, names, remove};
 use crate::plan::converge::revision::{self, Revision};
-use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, pod};
+use crate::plan::model::{Child, Dependency, Desired, Holds, Intent, Keys, Observed, Tools, pod};
 use crate::plan::parts;
 use crate::plan::spec::App;
 use defaults::Defaults;
 use volumes::Volumes;
 
-/// The name of the container that runs PostgreSQL.
-const CONTAINER: &str = "postgres";
+const CONTAINER: &str = names::SERVER_CONTAINER;
 
 /// In a ConfigMap and outside the content hash, so that a fix to one restarts no database.
 const SCRIPTS: [(&str, &str); 4] = [
@@ -42,66 +45,129 @@ const SCRIPTS: [(&str, &str); 4] = [
     ("probe.sh", include_str!("scripts/probe.sh")),
 ];
 
-pub fn plan(
-    app: &App,
-    observed: &Observed,
-    spec: &DatabaseSpec,
-    keys: &Dependency<Keys>,
-    new_settings: NewSettings,
-) -> DatabasePlan {
-    let target = names::stateful_set(app.name);
-    let ownership = observed.ownership(&target);
-    let live = ownership.live();
-    let defaults = Defaults::of(observed, spec, live);
-    let live_revision = live.map_or(template::LATEST, Revision::of);
-    let scripts = parts::scripts(names::scripts(app.name), &SCRIPTS, keys.hash_key());
+/// `scripts/primary.sh` takes the password from each login that this file has the tag of.
+const CLOSED_LOGINS: &str = "closed-logins";
 
-    // New credentials would roll the app towards a database that cannot take them.
-    let can_run = !ownership.is_blocked()
-        && observed.can_apply(&primary_service(app.name, live_revision))
-        && observed.can_apply(&scripts);
-    let may_change = can_run && new_settings != NewSettings::Hold;
-    let usable_keys = keys.ready().filter(|_| may_change);
-    let server = credentials::Server {
-        host: &names::primary_service(app.name).name,
+pub fn server<'a>(observed: &Observed<'a>, spec: &DatabaseSpec) -> Server<'a> {
+    let live = observed
+        .ownership(&names::stateful_set(observed.name))
+        .live();
+    let defaults = Defaults::of(observed, spec, live);
+    Server {
+        host: names::primary_service(observed.name).name,
         default_user: defaults.user,
         has_data: defaults.has_data,
         authority: None,
         role_secret: None,
-    };
-    let waiting = live.filter(|_| new_settings == NewSettings::KeepInForce);
-    let in_force = waiting.and_then(|live| {
-        let for_server = template::settings_in(live.pod_template())?;
-        in_force::connection(observed, live, for_server, None)
-    });
-    let credentials = match in_force {
-        Some(connection) => credentials::keep_in_force(app, connection),
-        None => credentials::plan(app, observed, spec, &server, usable_keys),
-    };
-    let connection = credentials.connection;
+    }
+}
 
-    let instances = (live.is_some() || connection.ready().is_some())
-        .then(|| instances(observed, spec, &defaults, live, connection.ready()));
+pub fn plan(
+    app: &App,
+    observed: &Observed,
+    settings: &Settings,
+    holder: &Holder,
+    keys: &Dependency<Keys>,
+    orders: &Orders,
+) -> DatabasePlan {
+    let spec = settings.spec;
+    let target = names::stateful_set(app.name);
+    let ownership = observed.ownership(&target);
+    let live = ownership.live();
+    let live_revision = live.map_or(template::LATEST, Revision::of);
+    let scripts_with = |ledger| scripts(observed, holder, keys, orders.holds, ledger);
+
+    // New credentials would roll the app towards a database that cannot take them.
+    let can_run = !ownership.is_blocked()
+        && observed.can_apply(&primary_service(app.name, live_revision))
+        && (observed.own(&names::scripts(app.name)).is_some()
+            || observed.can_apply(&scripts_with(orders.ledger)));
+    let usable_keys = keys.ready().filter(|_| can_run);
+    let credentials = credentials::plan(app, observed, settings, usable_keys, orders.holds);
+    let connection = credentials.connection.ready();
+
+    let instances = (live.is_some() || connection.is_some())
+        .then(|| instances(observed, spec, live, connection, orders.holds));
     let revision = instances.as_ref().and_then(|instances| instances.revision);
-    let mut intent = Intent::of([
-        Child::Hold(target),
-        Child::Apply(primary_service(app.name, revision.unwrap_or(live_revision))),
-        Child::Apply(service(names::read_service(app.name), pod_labels(app.name))),
-        Child::Apply(scripts),
-    ]);
-    intent.append(credentials.intent);
     let tools = instances.as_ref().map(|instances| Tools {
         image: instances.image.clone(),
         uid: parts::UID,
         authority: None,
     });
-    intent.append(instances.map(|it| it.intent).unwrap_or_default());
+    let mut intent = Intent::of([
+        Child::Hold(target.clone()),
+        Child::Apply(primary_service(app.name, revision.unwrap_or(live_revision))),
+        Child::Apply(service(names::read_service(app.name), pod_labels(app.name))),
+    ]);
+    let mut server = credentials.intent;
+    server.append(instances.map(|it| it.intent).unwrap_or_default());
+    let is_current = revision.is_some()
+        && readiness::is_primary_ready(observed)
+        && super::is_written(observed, &intent)
+        && super::is_written(observed, &server);
+
+    let ledger = if is_current {
+        orders.ledger_once_serving
+    } else {
+        orders.ledger
+    };
+    intent.children.extend(holder.new_loss.clone());
+    intent.children.push(Child::Apply(scripts_with(ledger)));
+    if !ledger.databases.is_empty() {
+        intent.children.extend(guard::restart_if_let_go(observed));
+    }
+    intent.append(server);
     DatabasePlan {
         intent,
-        connection,
-        changes_password: credentials.changes_password,
+        binding: super::bind(spec, target, &credentials.connection, is_current),
         tools,
     }
+}
+
+/// The scripts, and the files by which we tell a running primary what it cannot see.
+fn scripts(
+    observed: &Observed,
+    holder: &Holder,
+    keys: &Dependency<Keys>,
+    holds: &Holds,
+    ledger: &Ledger,
+) -> Desired {
+    let used = if holds.credentials || holder.new_loss.is_some() {
+        guard::list_in_force(observed)
+    } else {
+        guard::list(ledger, &holder.id)
+    };
+    let closed = ledger.closed_logins.join(" ") + "\n";
+    let mut files = SCRIPTS.to_vec();
+    files.extend(used.as_deref().map(|used| (guard::FILE, used)));
+    if !ledger.closed_logins.is_empty() {
+        files.push((CLOSED_LOGINS, &closed));
+    }
+    parts::scripts(names::scripts(observed.name), &files, keys.hash_key())
+}
+
+/// A database that has left the spec runs on for the pods that still use it.
+pub fn retire(app: &str) -> Intent {
+    let children = [
+        names::stateful_set(app),
+        names::primary_service(app),
+        names::read_service(app),
+    ];
+    Intent::of(children.map(|target| Child::Retire {
+        target,
+        used_through: names::connection(app),
+        patch: None,
+    }))
+}
+
+/// A new user rolls the StatefulSet, or else comes with a new one on the old claim.
+pub fn may_have_had_other_logins(observed: &Observed) -> bool {
+    let Some(stateful_set) = observed.own(&names::stateful_set(observed.name)) else {
+        return false;
+    };
+    let claim = volumes::primary_claim(observed);
+    stateful_set.generation() > 1
+        || claim.is_some_and(|claim| claim.created() < stateful_set.created())
 }
 
 pub fn exists(observed: &Observed) -> bool {
@@ -112,10 +178,6 @@ pub fn has_claims(observed: &Observed) -> bool {
     volumes::claims(observed)
         .iter()
         .any(|claim| !claim.is_deleting())
-}
-
-pub fn holder(app: &str) -> Ref {
-    names::claim(app, 0)
 }
 
 /// The StatefulSet goes before the claims, or it would make them again.
@@ -148,38 +210,52 @@ struct Instances {
 fn instances(
     observed: &Observed,
     spec: &DatabaseSpec,
-    defaults: &Defaults,
     live: Option<&Object>,
     connection: Option<&Connection>,
+    holds: &Holds,
 ) -> Instances {
     let app = observed.name;
+    let defaults = Defaults::of(observed, spec, live);
     let image = image::choose(spec, defaults.image, live, volumes::primary_claim(observed));
-    let volumes = volumes::plan(observed, spec, live);
-    let stateful_set = match connection {
-        Some(connection) => {
-            let pods = template::Pods {
-                app,
-                spec,
-                image: &image.name,
-                connection,
-            };
-            with_pods(observed, &pods, live, |template| {
-                stateful_set(app, defaults, &volumes, Some(template))
-            })
-        }
-        None => {
-            let mut held = stateful_set(app, defaults, &volumes, None);
-            live.inspect(|live| in_force::keep_notes(&mut held, live));
-            held
-        }
-    };
-    let revision = connection.map(|_| Revision::of(&stateful_set.body));
+    let mut volumes = volumes::plan(observed, spec, live);
+    let migration = holds.server.as_ref().filter(|_| live.is_some());
+    let would_stop = migration.is_some() && volumes.instances == 0;
+    if would_stop {
+        volumes.instances = 1;
+    }
+
+    let wanted = connection.map(|connection| {
+        let pods = template::Pods {
+            app,
+            spec,
+            image: &image.name,
+            connection,
+        };
+        with_pods(observed, &pods, live, |template| {
+            stateful_set(app, &defaults, &volumes, Some(template))
+        })
+    });
+    let would_restart = migration.is_some()
+        && wanted
+            .as_ref()
+            .is_some_and(|it| !observed.has_these_pods(it));
+    let wanted = wanted.filter(|_| !would_restart);
+    let revision = wanted.as_ref().map(|it| Revision::of(&it.body));
+    let stateful_set = wanted.unwrap_or_else(|| {
+        let mut held = stateful_set(app, &defaults, &volumes, None);
+        credentials::note_on(&mut held, None, live);
+        held
+    });
     let stuck_pods = stuck_pods::replace(observed, live, &stateful_set);
 
     let mut intent = image.intent;
     intent.append(volumes.intent);
     intent.children.push(Child::Apply(stateful_set));
     intent.children.extend(stuck_pods);
+    let waits = migration.filter(|_| would_stop || would_restart);
+    intent
+        .problems
+        .extend(waits.map(|migration| super::restart_waits(observed, migration)));
     Instances {
         intent,
         image: image.name,
@@ -199,7 +275,7 @@ fn with_pods(
         revision::choose(observed, pods.able_revisions(), |revision| {
             let mut desired = stateful_set(pods.template(revision, sources));
             if revision >= template::STEADY {
-                in_force::note(&mut desired, connection);
+                credentials::note_on(&mut desired, Some(connection), live);
             }
             desired
         })
@@ -207,7 +283,7 @@ fn with_pods(
     // A source with nothing that the server reads joins the pods with their next roll.
     let present = live.map(|live| pod::env_sources(live.pod_template()));
     let mut present: Vec<Ref> = present.into_iter().flatten().collect();
-    present.retain(|source| connection.sources.contains(source));
+    present.retain(|source| connection.binding.sources.contains(source));
     let unchanged = with_sources(&present);
     if present == connection.for_server.sources || observed.has_asked_for_pods(&unchanged) {
         unchanged

@@ -21,6 +21,10 @@ const KNOWN_CAUSES: &[KnownCause] = &[
         shown: "No space left on device; raise disksize",
     },
     KnownCause {
+        printed: "the data on the volume",
+        shown: "its data is gone, and it makes no empty database until the app is stopped",
+    },
+    KnownCause {
         printed: "the data is PostgreSQL",
         shown: "the data is from another major version; set image back",
     },

@@ -14,11 +14,11 @@ use serde_json::Value;
 
 use super::{CONTAINER, Connection, PORT};
 use crate::api::DatabaseSpec;
-use crate::objects::{Ref, items, names};
+use crate::objects::{Ref, names};
 use crate::plan::converge::revision::Revision;
-use crate::plan::database::ForServer;
 use crate::plan::keys;
 use crate::plan::model::pod;
+use crate::plan::model::shape::shape;
 use crate::plan::parts::{
     self, config_map_dir, disk_dir, from_field, from_secret, literal, memory_dir, mount,
     read_only_mount,
@@ -66,9 +66,9 @@ impl Pods<'_> {
         let mut sources = sources.to_vec();
         let mut content = connection.for_server.content.clone();
         if revision < STEADY {
-            content = connection.content.clone().unwrap_or_default();
+            content = connection.binding.content.clone().unwrap_or_default();
             // The connection's variables would steer the database's own tools to the Service.
-            sources = connection.sources.clone();
+            sources = connection.binding.sources.clone();
             sources.retain(|source| *source != names::connection(app));
         }
 
@@ -92,7 +92,8 @@ impl Pods<'_> {
                 ..PodSpec::default()
             }),
         };
-        parts::finish(self.spec, parts::UID, template)
+        let template = parts::finish(self.spec, parts::UID, template);
+        shape(template, self.spec.template.as_deref())
     }
 
     fn container(&self, revision: Revision, sources: &[Ref]) -> Container {
@@ -111,7 +112,11 @@ impl Pods<'_> {
                 ..ContainerPort::default()
             }]),
             env_from: (!sources.is_empty()).then(|| sources.iter().map(pod::env_from).collect()),
-            env: Some(environment(self.app, revision)),
+            env: Some(environment(
+                self.app,
+                revision,
+                &self.connection.for_server.name_source,
+            )),
             readiness_probe: Some(Probe {
                 period_seconds: Some(5),
                 failure_threshold: Some(3),
@@ -143,19 +148,7 @@ impl Pods<'_> {
     }
 }
 
-/// What a template was built from.
-pub fn settings_in(template: &Value) -> Option<ForServer> {
-    let arguments = items(&template["spec"]["containers"][0]["args"]);
-    Some(ForServer {
-        sources: pod::env_sources(template).collect(),
-        content: template["metadata"]["annotations"][names::CONTENT]
-            .as_str()?
-            .into(),
-        owner_only: arguments.contains(&OWNER_ONLY.into()),
-    })
-}
-
-fn environment(app: &str, revision: Revision) -> Vec<EnvVar> {
+fn environment(app: &str, revision: Revision, name_source: &Ref) -> Vec<EnvVar> {
     let connection = names::connection(app);
     let internal = names::internal(app);
     let mut variables = vec![
@@ -168,7 +161,7 @@ fn environment(app: &str, revision: Revision) -> Vec<EnvVar> {
         literal("PRIMARY_HOST", &names::primary_service(app).name),
         from_secret("POSTGRES_USER", &connection, "PGUSER"),
         from_secret("POSTGRES_PASSWORD", &connection, "PGPASSWORD"),
-        from_secret("POSTGRES_DB", &connection, "PGDATABASE"),
+        from_secret("POSTGRES_DB", name_source, "PGDATABASE"),
         from_secret(
             "REPLICATION_PASSWORD",
             &internal,

@@ -48,10 +48,7 @@ pub fn plan(observed: &Observed, spec: &DatabaseSpec, stateful_set: Option<&Obje
     let stored_template = stateful_set.map(|it| Claim::of(it.at("/spec/volumeClaimTemplates/0")));
     let primary = primary_claim(observed).map(|claim| Claim::of(&claim.json));
     let storage = storage(spec, primary.as_ref().or(stored_template.as_ref()));
-    let mut intent = Intent {
-        children: Vec::new(),
-        problems: storage.refusals.clone(),
-    };
+    let mut intent = Intent::default().with_problems(storage.refusals.clone());
     for claim in claims(observed) {
         intent.append(resize::plan(observed, claim, &storage.size, SIZE_FIELD));
     }

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::login;
-use crate::api::{DatabaseSpec, given};
+use crate::api::{DatabaseSpec, Ledger, given};
 use crate::objects::cloudnativepg::ClusterStatus;
 use crate::objects::quantity::millis;
 use crate::objects::{Object, entries, includes, items, names, remove, set};
-use crate::plan::database::{LoginNames, version};
+use crate::plan::database::login::LoginNames;
+use crate::plan::database::version;
 use crate::plan::model::{Desired, Problem};
 use crate::plan::resize::refusal;
 
@@ -24,16 +25,18 @@ pub fn build(
     app: &str,
     database: &DatabaseSpec,
     login: &LoginNames,
+    ledger: &Ledger,
     live: Option<&Object>,
 ) -> (Desired, Vec<Problem>) {
     let overrides = database.cloud_native_pg.clone().unwrap_or(json!({}));
     let mut spec = mapped(database, live);
+    notice_lost_clients(&mut spec, live);
     json_patch::merge(&mut spec, &overrides);
     if !overrides["imageCatalogRef"].is_null() {
         set(&mut spec, "imageName", overrides["imageName"].clone());
     }
     let users = login::users(live, &login.user);
-    let roles = login::roles(app, &users, database.wants_superuser());
+    let roles = login::roles(app, &users, database.wants_superuser(), ledger);
     add_roles(&mut spec, roles);
     let mut problems = Vec::new();
     match live {
@@ -117,6 +120,21 @@ fn configuration(database: &DatabaseSpec) -> Value {
     configuration
 }
 
+/// Has a new Cluster cancel the statement of a client that has gone. An older one is left as it is,
+/// so that an upgrade of ours does not write to it.
+fn notice_lost_clients(spec: &mut Value, live: Option<&Object>) {
+    const PARAMETER: &str = "client_connection_check_interval";
+    const FIRST_VERSION: u32 = 14;
+    let has_it = |spec: &Value| !spec["postgresql"]["parameters"][PARAMETER].is_null();
+    let is_wanted = match live {
+        Some(live) => has_it(live.at("/spec")),
+        None => major_version(spec).is_none_or(|major| major >= FIRST_VERSION),
+    };
+    if is_wanted && !has_it(spec) {
+        spec["postgresql"]["parameters"][PARAMETER] = "2s".into();
+    }
+}
+
 /// Ours join the user's own roles, where a merge would have replaced them. One that has the name of
 /// a login adds to that login, for instance a membership.
 fn add_roles(spec: &mut Value, mut roles: Vec<Value>) {
@@ -131,6 +149,10 @@ fn add_roles(spec: &mut Value, mut roles: Vec<Value>) {
         let mut both = given.clone();
         json_patch::merge(&mut both, ours);
         set(&mut both, "inRoles", memberships.into());
+        // An earlier login that the user gives a password of their own is theirs now.
+        if !given["passwordSecret"].is_null() {
+            set(&mut both, "disablePassword", Value::Null);
+        }
         *ours = both;
     }
     spec["managed"]["roles"] = roles.into();

@@ -3,14 +3,15 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
+use crate::api::Ledger;
 use crate::objects::cloudnativepg::ClusterStatus;
-use crate::objects::{Data, Hidden, Object, Ref, names, set};
+use crate::objects::{Data, Hidden, Object, Ref, items, names, set};
 use crate::plan::database::login::{Login, lookup};
-use crate::plan::model::{Child, Desired, Intent, Keys, Observed};
+use crate::plan::model::{Child, Desired, Intent, Keys, Observed, tag};
 use crate::plan::spec::App;
 
 pub fn secret_name(app: &str, user: &str) -> Ref {
-    names::cluster_login(app, &super::tag(user))
+    names::cluster_login(app, &super::suffix(user))
 }
 
 pub fn secret(
@@ -75,7 +76,7 @@ pub fn keep_secrets_in_use(observed: &Observed, live: &Object) -> Intent {
     Intent::of(noted_users(live).iter().map(keep))
 }
 
-fn noted_users(live: &Object) -> Vec<String> {
+pub fn noted_users(live: &Object) -> Vec<String> {
     let noted = live.annotation(names::LOGINS).unwrap_or_default();
     serde_json::from_str(noted).unwrap_or_default()
 }
@@ -88,9 +89,9 @@ pub fn users(live: Option<&Object>, present: &str) -> Vec<String> {
     users
 }
 
-/// The present user is a member of the earlier ones, who own the tables that they made. They keep
-/// their passwords, and are no superusers, since a member could become them.
-pub fn roles(app: &str, users: &[String], is_superuser: bool) -> Vec<Value> {
+/// The present user is a member of the earlier ones, who own the tables that they made. They are no
+/// superusers, since a member could become them, and keep their passwords until they are closed.
+pub fn roles(app: &str, users: &[String], is_superuser: bool, ledger: &Ledger) -> Vec<Value> {
     let Some((present, earlier)) = users.split_last() else {
         return Vec::new();
     };
@@ -99,5 +100,29 @@ pub fn roles(app: &str, users: &[String], is_superuser: bool) -> Vec<Value> {
     login["passwordSecret"] = json!({"name": secret_name(app, present).name});
     set(&mut login, "superuser", json!(is_superuser.then_some(true)));
     set(&mut login, "inRoles", json!(earlier));
-    earlier.iter().map(role).chain([login]).collect()
+    let earlier_role = |user: &String| {
+        let mut earlier = role(user);
+        let is_closed = ledger.closed_logins.contains(&tag(user));
+        set(
+            &mut earlier,
+            "disablePassword",
+            json!(is_closed.then_some(true)),
+        );
+        earlier
+    };
+    earlier.iter().map(earlier_role).chain([login]).collect()
+}
+
+/// The earlier users that the ledger has never known, and that still have their passwords.
+pub fn old_logins(cluster: &Object, ledger: &Ledger) -> Vec<String> {
+    let mut users = noted_users(cluster);
+    users.pop();
+    users.retain(|user| {
+        let mut roles = items(cluster.at("/spec/managed/roles")).iter();
+        let is_dealt_with =
+            |role: &Value| role["disablePassword"] == true || !role["passwordSecret"].is_null();
+        !ledger.logins.contains(&tag(user))
+            && !roles.any(|role| role["name"] == *user && is_dealt_with(role))
+    });
+    users
 }

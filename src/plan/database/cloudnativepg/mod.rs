@@ -5,25 +5,29 @@ mod cluster;
 mod login;
 mod readiness;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub use readiness::{is_serving, state};
+pub use login::old_logins;
+pub use readiness::state;
 
+use super::credentials::{self, Server, Settings};
+use super::login::LoginNames;
 use super::superuser::PLAIN_USER;
-use super::{DatabasePlan, ForServer, LoginNames, NewSettings, Tools, credentials, in_force};
+use super::{DatabasePlan, Orders};
 use crate::api::DatabaseSpec;
 use crate::objects::cloudnativepg::{ClusterStatus, is_hibernated};
+use crate::objects::quantity::millis;
 use crate::objects::{Kind, Object, Ref, names};
-use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, hash};
+use crate::plan::model::{
+    Child, Dependency, Desired, Intent, Keys, Observed, Problem, Tools, hash,
+};
+use crate::plan::parts;
 use crate::plan::spec::App;
 
-/// The `postgres` user of CloudNativePG's images.
-pub const UID: i64 = 26;
-
-/// Our Cluster, by a read of its own if no list shows it.
-pub fn find<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
-    let live = observed.read(&names::cluster(observed.name));
-    live.filter(|live| observed.is_ours(live))
+/// Our Cluster, by a read of its own if no list shows it. An error if we may not read it.
+pub fn find<'a>(observed: &Observed<'a>) -> Result<Option<&'a Object>, Problem> {
+    let live = observed.find(&names::cluster(observed.name))?;
+    Ok(live.filter(|live| observed.is_ours(live)))
 }
 
 /// The same at no cost, if a list or an earlier read has shown it.
@@ -32,103 +36,129 @@ pub fn known<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
     live.filter(|live| observed.is_ours(live))
 }
 
+pub fn server<'a>(observed: &Observed<'a>, spec: &DatabaseSpec) -> Server<'a> {
+    let target = names::cluster(observed.name);
+    Server {
+        host: format!("{}-rw", target.name),
+        default_user: PLAIN_USER,
+        has_data: observed.ownership(&target).live().is_some(),
+        authority: Some(authority(&target, spec)),
+        role_secret: Some(login::secret),
+    }
+}
+
 pub fn plan(
     app: &App,
     observed: &Observed,
-    spec: &DatabaseSpec,
+    settings: &Settings,
     keys: &Dependency<Keys>,
-    new_settings: NewSettings,
+    orders: &Orders,
 ) -> DatabasePlan {
+    let spec = settings.spec;
     let target = names::cluster(app.name);
     let ownership = observed.ownership(&target);
     let live = ownership.live();
-    let authority = authority(&target, spec);
 
     // Credentials would lead the app to a database that is not ours, or that cannot be made.
-    let may_change = !ownership.is_blocked() && new_settings != NewSettings::Hold;
-    let server = credentials::Server {
-        host: &format!("{}-rw", target.name),
-        default_user: PLAIN_USER,
-        has_data: live.is_some(),
-        authority: Some(authority.clone()),
-        role_secret: Some(login::secret),
-    };
-    let waiting = live.filter(|_| new_settings == NewSettings::KeepInForce);
-    let in_force = waiting.and_then(|live| {
-        in_force::connection(
-            observed,
-            live,
-            ForServer::default(),
-            Some(authority.clone()),
-        )
-    });
-    let mut plan = match in_force {
-        Some(connection) => credentials::keep_in_force(app, connection),
-        None => {
-            let usable_keys = keys.ready().filter(|_| may_change);
-            credentials::plan(app, observed, spec, &server, usable_keys)
-        }
-    };
-    plan.intent.children.insert(0, Child::Hold(target));
+    let usable_keys = keys.ready().filter(|_| !ownership.is_blocked());
+    let credentials = credentials::plan(app, observed, settings, usable_keys, orders.holds);
+    let connection = credentials.connection.ready();
+    let mut intent = Intent::of([Child::Hold(target.clone())]);
+    intent.append(credentials.intent);
 
     // While the credentials cannot be written, an existing Cluster still follows the rest of the spec.
-    let connection = plan.connection.ready();
     let login = match connection {
         Some(connection) => Some(connection.login.clone()),
-        None => live.and_then(|_| LoginNames::in_force(observed)),
+        None => live.and_then(|_| LoginNames::of_the_server(observed)),
     };
     let Some(login) = login else {
-        plan.intent.append(keep_databases(observed));
-        return plan;
+        intent.append(keep_databases(observed));
+        return DatabasePlan {
+            intent,
+            binding: Dependency::Blocked,
+            tools: None,
+        };
     };
-    let (mut cluster, refusals) = cluster::build(app.name, spec, &login, live);
-    match (connection, live) {
-        (Some(connection), _) => in_force::note(&mut cluster, connection),
-        (None, Some(live)) => in_force::keep_notes(&mut cluster, live),
-        (None, None) => {}
-    }
-    plan.tools = image(observed, &cluster.body, live).map(|image| Tools {
+    let (mut cluster, refusals) = cluster::build(app.name, spec, &login, orders.ledger, live);
+    credentials::note_on(&mut cluster, connection, live);
+    let tools = image(&cluster.body, live).map(|image| Tools {
         image,
-        uid: cluster.body.at("/spec/postgresUID").as_i64().unwrap_or(UID),
-        authority: Some(authority),
+        uid: cluster
+            .body
+            .at("/spec/postgresUID")
+            .as_i64()
+            .unwrap_or(parts::CLOUD_NATIVE_PG_UID),
+        authority: settings.server.authority.clone(),
     });
     if let Some(live) = live {
-        plan.intent
-            .append(login::keep_secrets_in_use(observed, live));
+        intent.append(login::keep_secrets_in_use(observed, live));
     }
-    plan.intent.append(Intent {
-        children: vec![
-            Child::Keep(login::secret_name(app.name, &login.user)),
-            Child::Apply(cluster),
-            apply_unless_going(observed, database(app.name, spec, &login)),
-        ],
-        problems: refusals,
-    });
-    plan
+    intent
+        .children
+        .push(Child::Keep(login::secret_name(app.name, &login.user)));
+    let is_cluster_written = observed.is_in_place(&cluster);
+    match (live, &orders.holds.server) {
+        (Some(live), Some(migration)) if !is_cluster_written => {
+            intent.children.extend(only_grow(live, &cluster.body));
+            intent
+                .problems
+                .push(super::restart_waits(observed, migration));
+        }
+        _ => intent.children.push(Child::Apply(cluster)),
+    }
+    intent.children.push(apply_unless_going(
+        observed,
+        database(app.name, spec, &login),
+    ));
+    intent.problems.extend(refusals);
+
+    let is_current = is_cluster_written
+        && readiness::is_serving(observed)
+        && super::is_written(observed, &intent);
+    DatabasePlan {
+        intent,
+        binding: super::bind(spec, target, &credentials.connection, is_current),
+        tools,
+    }
 }
 
-/// Hibernates the Cluster of an Application that has had one, or that names this provider.
-pub fn disabled(app: &App, observed: &Observed) -> DatabasePlan {
+/// The operator may restart the primary for nearly any change. A migration may need the room.
+fn only_grow(live: &Object, wanted: &Object) -> Option<Child> {
+    const SIZE: &str = "/spec/storage/size";
+    (millis(wanted.text(SIZE)) > millis(live.text(SIZE))).then(|| Child::Edit {
+        target: live.to_ref(),
+        patch: json!({"spec": {"storage": {"size": wanted.text(SIZE)}}}),
+        reason: "its size in the spec grew",
+    })
+}
+
+/// Hibernates the Cluster of an Application that has had one, or that names this provider, once no
+/// pod uses it.
+pub fn retire(app: &App, observed: &Observed) -> Intent {
     let target = names::cluster(app.name);
     let spec = app.spec.database.as_ref().and_then(|it| it.spec.as_ref());
     let is_recorded = observed.status.recorded_children().any(|it| it == target);
     let may_have_one = is_recorded || spec.is_some_and(DatabaseSpec::is_cloud_native_pg);
-    let Some(live) = may_have_one.then(|| find(observed)).flatten() else {
-        return DatabasePlan::default();
+    let Some(Ok(Some(live))) = may_have_one.then(|| find(observed)) else {
+        return Intent::default();
     };
     let mut intent = keep_databases(observed);
     intent.children.push(Child::Keep(target.clone()));
-    if !is_hibernated(live) {
-        intent.children.push(Child::Edit {
-            target,
-            patch: json!({"metadata": {"annotations": {names::HIBERNATION: "on"}}}),
-            reason: "the database is disabled",
-        });
+    if is_hibernated(live) {
+        return intent;
     }
-    DatabasePlan {
-        intent,
-        ..DatabasePlan::default()
-    }
+    let retire = |target: Ref, patch: Option<Value>| Child::Retire {
+        target,
+        used_through: names::connection(app.name),
+        patch,
+    };
+    let hibernate = json!({"metadata": {"annotations": {names::HIBERNATION: "on"}}});
+    intent.children.push(retire(target, Some(hibernate)));
+    let logins = login::noted_users(live).into_iter();
+    intent
+        .children
+        .extend(logins.map(|user| retire(login::secret_name(app.name, &user), None)));
+    intent
 }
 
 /// The Database of an earlier Application lasts until its hibernated Cluster is awake again. That
@@ -155,22 +185,20 @@ fn authority(cluster: &Ref, spec: &DatabaseSpec) -> Ref {
 }
 
 /// None until the operator has said which one it chose.
-fn image(observed: &Observed, wanted: &Object, live: Option<&Object>) -> Option<String> {
+fn image(wanted: &Object, live: Option<&Object>) -> Option<String> {
     let named = |cluster: &Object| Some(cluster.at("/spec/imageName").as_str()?.to_owned());
-    let in_a_preview = observed.inputs.assumes_success;
     named(wanted)
         .or_else(|| named(live?))
         .or_else(|| live?.status::<ClusterStatus>().image)
-        .or_else(|| in_a_preview.then(|| "the-image-of-the-cluster".into()))
 }
 
 /// A short stand-in for a name that may hold any character.
-fn tag(name: &str) -> String {
+fn suffix(name: &str) -> String {
     hash("", &name)[..8].into()
 }
 
 fn database_name(app: &str, login: &LoginNames) -> Ref {
-    names::cluster_database(app, &tag(&login.database))
+    names::cluster_database(app, &suffix(&login.database))
 }
 
 /// It creates the database if that is missing, and deleting it drops nothing.

@@ -4,7 +4,8 @@ use super::login;
 use crate::api::{DatabaseStatus, Reason};
 use crate::objects::Object;
 use crate::objects::cloudnativepg::{Applied, ClusterStatus, describe, is_hibernated};
-use crate::plan::database::{DatabaseState, LoginNames, builtin};
+use crate::plan::database::login::LoginNames;
+use crate::plan::database::{DatabaseState, builtin};
 use crate::plan::diagnosis::progress::Readiness;
 use crate::plan::model::{Impact, Observed, Problem};
 
@@ -66,7 +67,7 @@ fn problem(observed: &Observed, cluster: &Object, status: &ClusterStatus) -> Opt
         let message = format!("{}: {}", cluster.to_ref(), describe(cluster));
         return Some(progressing(message).with_impact(impact));
     }
-    let login = LoginNames::in_force(observed)?;
+    let login = LoginNames::of_the_server(observed)?;
     login_problem(observed, cluster, status, &login).or_else(|| database_problem(observed, &login))
 }
 

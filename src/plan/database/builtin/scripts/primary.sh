@@ -5,6 +5,10 @@
 # The kubelet brings a mounted Secret up to date within this many seconds.
 longest_mount_lag=120
 
+# The reconciler's lists beside the scripts. guard.rs explains the first.
+used_databases=$scripts/used-databases
+closed_logins=$scripts/closed-logins
+
 # Prints its input as hexadecimal digits.
 hex() {
   od -An -v -tx1 | tr -d ' \n'
@@ -63,6 +67,41 @@ SELECT format('CREATE DATABASE %I OWNER %I TEMPLATE template0',
   $(literal "$name"), $(literal "$owner"))
 WHERE $(literal "$name") NOT IN (SELECT datname FROM pg_database) \gexec
 SQL
+}
+
+# Whether the app has used the database $1, and this server does not have it.
+is_lost() {
+  local tag
+  tag=$(printf %s "$1" | sha256sum | cut -c 1-16)
+  grep -qsx "$tag" "$used_databases" &&
+    [[ $(admin_sql <<<"SELECT $(literal "$1") IN (SELECT datname FROM pg_database)") == f ]]
+}
+
+# The reconciler reads these last words.
+refuse_to_start_empty() {
+  stop_child
+  die "the data on the volume $(head -n 1 "$used_databases") is gone," \
+    "and no empty database takes its place until the app is stopped"
+}
+
+# Takes the password from each earlier login that no pod uses any more, and ends its sessions.
+close_logins_if_changed() {
+  local tags=
+  read -r tags 2>/dev/null <"$closed_logins" || return 0
+  if [[ "$tags $applied_user" == "${applied_closing:-}" ]]; then
+    return 0
+  fi
+  if admin_sql >/dev/null <<SQL; then
+SELECT format('ALTER ROLE %I PASSWORD NULL', rolname),
+  format('SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE usesysid = %s AND client_addr IS NOT NULL', oid)
+FROM pg_authid
+WHERE rolpassword IS NOT NULL AND rolname <> $(literal "$applied_user")
+  AND left(encode(sha256(convert_to(rolname, 'UTF8')), 'hex'), 16)
+    = ANY (string_to_array($(literal "$tags"), ' ')) \gexec
+SQL
+    applied_closing="$tags $applied_user"
+  fi
 }
 
 # The comment tells a role that the spec has lowered from one that a person has.
@@ -302,8 +341,13 @@ set_up() {
   wait_until_started
   epoch_start=$(local_sql -c "$query")
   open_epoch "$epoch_start"
+  if is_lost "$POSTGRES_DB"; then
+    refuse_to_start_empty
+  fi
   apply_login "${login[@]}"
   applied_login=${login[*]@Q}
+  applied_user=$POSTGRES_USER
+  close_logins_if_changed
   stop_child
 }
 
@@ -328,19 +372,22 @@ apply_login_if_changed() {
   if [[ ${mounted_login[*]@Q} == "$applied_login" ]]; then
     return 0
   fi
-  if mount_may_be_outdated; then
+  if mount_may_be_outdated || is_lost "${mounted_login[2]}"; then
     return 0
   fi
   if apply_login "${mounted_login[@]}"; then
     say "applied the new login"
     applied_login=${mounted_login[*]@Q}
+    applied_user=${mounted_login[0]}
     # The mount has caught up, so a change back to the first login counts at once.
     login_at_start=
   fi
 }
 
 note_login_at_start
-if [[ ! -e $PGDATA ]]; then
+if [[ ! -e $PGDATA && -e $used_databases ]]; then
+  refuse_to_start_empty
+elif [[ ! -e $PGDATA ]]; then
   create_data_directory
 fi
 prepare
@@ -351,6 +398,7 @@ set_up
 start_server -c "listen_addresses=$LISTEN_ADDRESS"
 while is_running; do
   apply_login_if_changed
+  close_logins_if_changed
   apply_replication_password_if_changed
   pause 2
 done

@@ -122,6 +122,10 @@ write_settings() {
     "wal_keep_size = ${share}MB" \
     "max_wal_senders = 64" \
     >"$PGDATA/app-reconciler.conf"
+  # Otherwise a killed migration's statement would wait on for its lock, and commit much later.
+  if (($(cut -d . -f 1 "$PGDATA/PG_VERSION") >= 14)); then
+    echo "client_connection_check_interval = 2s" >>"$PGDATA/app-reconciler.conf"
+  fi
   if [[ $(<"$PGDATA/postgresql.conf") != *app-reconciler.conf* ]]; then
     echo "include_if_exists = 'app-reconciler.conf'" >>"$PGDATA/postgresql.conf"
   fi

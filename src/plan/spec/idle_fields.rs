@@ -1,0 +1,55 @@
+//! Fields that are valid and have no effect, as far as the spec alone can tell.
+
+use super::App;
+use crate::api::{Notice, NoticeReason, given};
+use crate::objects::names;
+use crate::plan::model::pod;
+
+impl App<'_> {
+    pub fn idle_fields(&self) -> Vec<Notice> {
+        let mut messages = Vec::new();
+        let database = self.spec.database.as_ref().and_then(|it| it.spec.as_ref());
+        if let Some(spec) = database.filter(|_| self.database.is_none()) {
+            let given = [
+                ("backup", spec.backup.is_some()),
+                ("restore", spec.restore.is_some()),
+                ("template", spec.template.is_some()),
+            ];
+            for (field, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
+                messages.push(format!("spec.database.spec.{field} has no effect, because spec.database.enable is not true"));
+            }
+        }
+        if let Some(secret) = self
+            .spec
+            .externalsecret
+            .as_ref()
+            .filter(|_| self.external_secret.is_none())
+        {
+            let settings = [
+                &secret.refresh_interval,
+                &secret.headers_secret,
+                &secret.path,
+            ];
+            if settings.into_iter().any(|it| given(it).is_some()) || secret.env == Some(true) {
+                messages.push("spec.externalsecret has no effect, because it has no url".into());
+            }
+        }
+        let template = self
+            .spec
+            .migrate
+            .as_ref()
+            .and_then(|it| it.template.as_deref());
+        let shapes_the_lock = template
+            .is_some_and(|it| pod::containers(it).any(|it| it["name"] == names::LOCK_CONTAINER));
+        if shapes_the_lock && self.backups.is_none() {
+            messages.push(format!(
+                "what spec.migrate.template says of {} has no effect, because only an app with backups has that container",
+                names::LOCK_CONTAINER
+            ));
+        }
+        messages
+            .into_iter()
+            .map(|message| Notice::new(NoticeReason::NoEffect, message))
+            .collect()
+    }
+}

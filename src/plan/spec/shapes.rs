@@ -1,0 +1,191 @@
+//! Each `template` that is merged over a pod of ours, checked before any pod is made from it.
+
+use serde_json::{Value, json};
+
+use crate::objects::{entries, items, names};
+use crate::plan::model::shape::{merge_key, shape};
+
+const DATABASE: &str = "/database/spec/template";
+const BACKUP: &str = "/database/spec/backup/template";
+const MIGRATE: &str = "/migrate/template";
+
+/// Where the spec has such templates, as JSON pointers.
+pub fn pointers(spec: &Value) -> Vec<String> {
+    let mut pointers = Vec::from([MIGRATE, DATABASE, BACKUP].map(String::from));
+    for list in ["workers", "cronJobs"] {
+        let indexes = 0..items(&spec[list]).len();
+        pointers.extend(indexes.map(|index| format!("/{list}/{index}/template")));
+    }
+    pointers.retain(|pointer| spec.pointer(pointer).is_some_and(|it| !it.is_null()));
+    pointers
+}
+
+/// A pointer as messages spell it, such as `spec.workers[0].template`.
+pub fn field(pointer: &str) -> String {
+    let step = |step: &str| match step.parse::<usize>() {
+        Ok(index) => format!("[{index}]"),
+        Err(_) => format!(".{step}"),
+    };
+    let steps: String = pointer.split('/').skip(1).map(step).collect();
+    format!("spec{steps}")
+}
+
+/// `spec.template` has been checked already.
+pub fn check(spec: &Value) -> Result<(), String> {
+    for pointer in pointers(spec) {
+        let patch = spec.pointer(&pointer).expect("it was just found");
+        check_one(spec, &pointer, patch).map_err(|cause| format!("{}{cause}", field(&pointer)))?;
+    }
+    Ok(())
+}
+
+/// Here and below, the error continues the template's path.
+fn check_one(spec: &Value, pointer: &str, patch: &Value) -> Result<(), String> {
+    check_form(patch)?;
+    check_metadata(patch)?;
+    let ours = outline(spec, pointer);
+    let shaped = shape(ours.clone(), Some(patch));
+    check_containers(&ours, &shaped)?;
+    if pointer == DATABASE {
+        if spec["database"]["spec"]["provider"] == "CloudNativePG" {
+            return Err(" is for the built-in database; use cloudNativePG in its place".into());
+        }
+        check_server(&ours, &shaped)?;
+    }
+    Ok(())
+}
+
+/// As much of the pod that we would make as the checks need.
+fn outline(spec: &Value, pointer: &str) -> Value {
+    let named = |name: &str| json!({"name": name, "image": "ours"});
+    let pod = match pointer {
+        DATABASE => {
+            let mut server = named(names::SERVER_CONTAINER);
+            server["command"] = json!(["ours"]);
+            server["args"] = json!(["ours"]);
+            server["env"] = json!([{"name": "PGDATA", "value": "ours"}]);
+            server["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+            json!({"containers": [server]})
+        }
+        BACKUP => json!({
+            "initContainers": names::FIRST_STEPS.map(named),
+            "containers": names::LAST_STEPS.map(named),
+        }),
+        _ => {
+            let app = &spec["template"]["spec"];
+            let of_the_app = |it: &Value| named(it["name"].as_str().unwrap_or_default());
+            let mut init = Vec::from_iter(items(&app["initContainers"]).iter().map(of_the_app));
+            init.extend((pointer == MIGRATE).then(|| named(names::LOCK_CONTAINER)));
+            json!({"initContainers": init, "containers": [of_the_app(&app["containers"][0])]})
+        }
+    };
+    json!({"spec": pod})
+}
+
+fn check_form(patch: &Value) -> Result<(), String> {
+    let mut fields = entries(patch).map(|(field, _)| field);
+    if let Some(other) = fields.find(|field| !["metadata", "spec"].contains(&field.as_str())) {
+        return Err(format!(
+            " has the field {other:?}; a pod template has only metadata and spec"
+        ));
+    }
+    for map in [
+        "",
+        "/metadata",
+        "/metadata/labels",
+        "/metadata/annotations",
+        "/spec",
+    ] {
+        if patch
+            .pointer(map)
+            .is_some_and(|it| !it.is_object() && !it.is_null())
+        {
+            return Err(format!("{} must be a map", map.replace('/', ".")));
+        }
+    }
+    check_lists(".spec", &patch["spec"])
+}
+
+/// Checks that each item of a list that is merged says which one it is.
+fn check_lists(path: &str, parent: &Value) -> Result<(), String> {
+    for (field, list) in entries(parent) {
+        let Some(key) = merge_key(field).filter(|_| !list.is_null()) else {
+            continue;
+        };
+        if !list.is_array() || items(list).iter().any(|item| !item[key].is_string()) {
+            return Err(format!(
+                "{path}.{field} must be a list of maps, each with a {key}"
+            ));
+        }
+        for (index, item) in items(list).iter().enumerate() {
+            check_lists(&format!("{path}.{field}[{index}]"), item)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_metadata(patch: &Value) -> Result<(), String> {
+    for group in ["labels", "annotations"] {
+        let mut keys = entries(&patch["metadata"][group]).map(|(key, _)| key);
+        if let Some(ours) = keys.find(|key| key.starts_with(names::PREFIX)) {
+            return Err(format!(
+                ".metadata.{group}: {ours} is under the reconciler's own prefix; remove it"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// A mistyped name would add a container, where it was meant to change one.
+fn check_containers(ours: &Value, shaped: &Value) -> Result<(), String> {
+    if items(&shaped["spec"]["containers"]).is_empty() {
+        return Err(".spec.containers cannot be deleted; remove the null".into());
+    }
+    let names_in = |group: &str| {
+        let containers = items(&ours["spec"][group]).iter();
+        let names: Vec<&str> = containers.filter_map(|it| it["name"].as_str()).collect();
+        match names.as_slice() {
+            [] => format!("no {group}"),
+            _ => format!("the {group} {}", names.join(", ")),
+        }
+    };
+    for group in ["containers", "initContainers"] {
+        let mut containers = items(&shaped["spec"][group]).iter();
+        if let Some(container) = containers.find(|it| it["image"].is_null()) {
+            return Err(format!(
+                ".spec.{group}: {} has no image; the pod has {} and {}, so name one of those, \
+                 or give a new one its image",
+                container["name"],
+                names_in("containers"),
+                names_in("initContainers"),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Any of these could start the server on other data, or on none.
+fn check_server(ours: &Value, shaped: &Value) -> Result<(), String> {
+    let [before, after] = [ours, shaped].map(|it| &it["spec"]["containers"][0]);
+    let is_over_the_data = |mount: &Value| {
+        let path = mount["mountPath"].as_str().unwrap_or_default();
+        path.trim_matches('/') == "data" || path.starts_with("/data/pgdata")
+    };
+    let mut other_mounts = items(&after["volumeMounts"]).iter().skip(1);
+    let mut volumes = items(&shaped["spec"]["volumes"]).iter();
+    let what = if after["command"] != before["command"] || after["args"] != before["args"] {
+        "the server's command or args; use parameters"
+    } else if after["image"] != before["image"] {
+        "the server's image; use spec.database.spec.image"
+    } else if after["env"][0] != before["env"][0] {
+        "PGDATA; remove that"
+    } else if after["volumeMounts"][0] != before["volumeMounts"][0]
+        || other_mounts.any(is_over_the_data)
+        || volumes.any(|volume| volume["name"] == "data")
+    {
+        "the volume data or its mount at /data; remove that"
+    } else {
+        return Ok(());
+    };
+    Err(format!(" cannot change {what}"))
+}

@@ -1,0 +1,194 @@
+//! The controllers of Jobs and CronJobs, and what the pods of Jobs do.
+
+use serde_json::json;
+
+use super::{Cluster, image_of, is_at_work};
+use crate::objects::{JobState, Kind, Object, Ref, Role, names};
+use crate::plan::outcome;
+
+impl Cluster {
+    /// The schedule of this CronJob fires.
+    pub fn fire(&mut self, target: &Ref) {
+        let Some(cron_job) = self.world.view.get(target).cloned() else {
+            return;
+        };
+        let is_busy = self
+            .jobs()
+            .iter()
+            .any(|job| job.is_controlled_by(&cron_job) && JobState::of(job) == JobState::Running);
+        if is_busy || cron_job.at("/spec/suspend") == true {
+            return;
+        }
+        let mut job = self.make(Kind::Job, &cron_job, cron_job.at("/spec/jobTemplate"));
+        // The server gives a Job that has no labels those of its pods.
+        if job.at("/metadata/labels").is_null() {
+            job.json["metadata"]["labels"] = job.pod_template()["metadata"]["labels"].clone();
+        }
+        self.world
+            .change(target, json!({"status": {"lastScheduleTime": self.now()}}));
+        self.store_job(job);
+    }
+
+    pub fn jobs(&self) -> Vec<Object> {
+        let runs = self
+            .unlisted
+            .iter()
+            .filter(|it| it.kind == Kind::Job)
+            .cloned();
+        self.own(Kind::Job).into_iter().chain(runs).collect()
+    }
+
+    fn store_job(&mut self, job: Object) {
+        if job.family().is_some() {
+            self.world.view.put(job.to_ref(), Some(job));
+        } else {
+            self.put_unlisted(job);
+        }
+    }
+
+    fn put_unlisted(&mut self, object: Object) {
+        match self.unlisted.iter_mut().find(|it| it.uid() == object.uid()) {
+            Some(place) => *place = object,
+            None => self.unlisted.push(object),
+        }
+    }
+
+    pub(super) fn run_jobs(&mut self) {
+        for job in self
+            .jobs()
+            .into_iter()
+            .filter(|job| JobState::of(job) == JobState::Running)
+        {
+            let pod = self.pods().find(|pod| pod.is_controlled_by(&job)).cloned();
+            match pod {
+                None if job.number("/status/active") > 0 => {
+                    self.end(job, "Failed", "BackoffLimitExceeded")
+                }
+                None => {
+                    let mut pod = self.make(Kind::Pod, &job, job.pod_template());
+                    pod.json["metadata"]["labels"][names::JOB_UID] = job.uid().into();
+                    pod.json["status"] = json!({"phase": "Pending"});
+                    self.report(job, pod);
+                }
+                Some(mut pod) if pod.text("/status/phase") == "Pending" => {
+                    self.start(&mut pod);
+                    self.note_start(&pod);
+                    self.report(job, pod);
+                }
+                Some(pod) if is_at_work(&pod) => {
+                    if let Some((code, message)) = self.work(&pod) {
+                        self.exit(job, pod, code, &message);
+                    }
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
+    fn note_start(&mut self, pod: &Object) {
+        if pod.has_role(Role::Migration) && is_at_work(pod) {
+            self.migrations.push(image_of(&pod.json));
+        }
+    }
+
+    fn report(&mut self, mut job: Object, pod: Object) {
+        job.json["status"] = json!({"active": 1, "ready": i64::from(is_at_work(&pod))});
+        self.put_unlisted(pod);
+        self.store_job(job);
+    }
+
+    /// The exit code and the termination message. None while the pod goes on.
+    fn work(&mut self, pod: &Object) -> Option<(i32, String)> {
+        let role = Role::of(pod).filter(|role| !self.slow.contains(role))?;
+        let name = pod.text("/model/database");
+        let image = image_of(&pod.json);
+        if !self.postgres.is_up() && !name.is_empty() {
+            // Our scripts wait for the server, and the user's commands do not.
+            return role.runs_users_code().then(|| (1, String::new()));
+        }
+        let has_tables = self.postgres.has_tables(name);
+        let backup = format!(
+            "ns/shop/1-1/{}.dump",
+            outcome::time_in_a_name(self.world.inputs.now)
+        );
+        let message = match pod.label(names::ROLE)? {
+            _ if image == "web:bad" => return Some((1, String::new())),
+            names::MIGRATION_ROLE => {
+                self.postgres.migrate(name, &image);
+                String::new()
+            }
+            names::BACKUP_ROLE if has_tables => format!("stored {backup}"),
+            names::LOGINS_ROLE => "logins 6f6c64".into(),
+            _ if has_tables => "has-tables".into(),
+            names::RESTORE_ROLE => {
+                self.postgres.add_tables(name);
+                format!("restored {backup}")
+            }
+            names::WATCH_ROLE => return None,
+            _ => "no-tables".into(),
+        };
+        Some((0, message))
+    }
+
+    fn exit(&mut self, job: Object, mut pod: Object, code: i32, message: &str) {
+        let name = pod.text("/spec/containers/0/name").to_owned();
+        let ended =
+            json!({"name": name, "state": {"terminated": {"exitCode": code, "message": message}}});
+        if self.has_mesh {
+            let proxy = json!({"name": "proxy", "state": {"running": {}}});
+            pod.json["spec"]["containers"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"name": "proxy"}));
+            pod.json["status"] = json!({"phase": "Running", "containerStatuses": [ended, proxy]});
+            return self.report(job, pod);
+        }
+        let phase = if code == 0 { "Succeeded" } else { "Failed" };
+        pod.json["status"] = json!({"phase": phase, "containerStatuses": [ended]});
+        self.put_unlisted(pod);
+        match code {
+            0 => self.end(job, "Complete", ""),
+            _ => self.end(
+                job,
+                "Failed",
+                &format!("Container {name} for pod ns/p failed with exit code {code} matching"),
+            ),
+        }
+    }
+
+    fn end(&mut self, mut job: Object, type_: &str, message: &str) {
+        let condition = json!({"type": type_, "status": "True", "message": message, "lastTransitionTime": self.now()});
+        job.json["status"] = json!({"conditions": [condition]});
+        self.store_job(job);
+    }
+
+    /// The pod of this Job, if it is at work, exits with an error.
+    pub fn fail(&mut self, target: &Ref, code: i32) {
+        let Some(job) = self.world.view.get(target).cloned() else {
+            return;
+        };
+        let pod = self
+            .pods()
+            .find(|pod| pod.is_controlled_by(&job) && is_at_work(pod));
+        if let Some(pod) = pod.cloned() {
+            self.exit(job, pod, code, "");
+        }
+    }
+
+    /// A drain takes the Job's pod, whether or not that has started, and leaves no trace of it.
+    pub fn evict(&mut self, target: &Ref) {
+        let unfinished = self
+            .world
+            .view
+            .get(target)
+            .filter(|job| job.number("/status/active") > 0);
+        if let Some(job) = unfinished.cloned() {
+            self.unlisted.retain(|pod| !pod.is_controlled_by(&job));
+            self.end(
+                job,
+                "Failed",
+                "Pod ns/p has condition DisruptionTarget matching FailJob rule",
+            );
+        }
+    }
+}
