@@ -30,16 +30,22 @@ pub struct ApplicationStatus {
     #[schemars(extend("default" = FORMAT))]
     pub format: Option<i64>,
     /// The Deployment's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub replicas: Option<i64>,
     /// The Deployment's pods that are ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ready_replicas: Option<i64>,
     /// The Deployment's pods that are available.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub available_replicas: Option<i64>,
     /// The Deployment's pods that run the current template.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub updated_replicas: Option<i64>,
     /// The Deployment's pods that are wanted and not available.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub unavailable_replicas: Option<i64>,
     /// The label selector of the app's pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
     /// The addresses of expose.hosts. Behind a Gateway, https is assumed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

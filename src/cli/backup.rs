@@ -6,6 +6,7 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{output, status};
+use crate::api::{ApplicationStatus, ConditionType, Reason};
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{Kind, Object, Verb, names};
@@ -58,6 +59,14 @@ async fn find_cron_job(cluster: &Cluster, name: &str) -> Result<Object> {
     if !application.is_observed() {
         return Err(Error::Message(format!(
             "no reconciler has seen this spec of {name} yet; wait for one, and try again"
+        )));
+    }
+    let status = ApplicationStatus::of(application);
+    let database = status.condition(ConditionType::DatabaseReady);
+    if let Some(lost) = database.filter(|it| it.reason.parse() == Ok(Reason::DataLost)) {
+        return Err(Error::Message(format!(
+            "{name} is not backed up: {}",
+            lost.message
         )));
     }
     let target = names::backup(name);

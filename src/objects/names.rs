@@ -54,6 +54,9 @@ pub const PASSWORD_CHANGED: &str = "example.delivion.de/password-changed";
 /// On a pod template of ours: which revision of it this is. Absent, it is the first.
 pub const REVISION: &str = "example.delivion.de/revision";
 
+/// kubectl's copy of the file that it last applied.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
 /// CloudNativePG stops a Cluster while this is "on".
 pub const HIBERNATION: &str = "cnpg.io/hibernation";
 

@@ -7,7 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time}
 
 use super::release::{Standing, Summary};
 use super::{app, backup, database};
-use crate::api::{ApplicationStatus, ConditionType, DatabaseStatus, Ledger, Notice, Record};
+use crate::api::{
+    ApplicationStatus, ConditionType, DatabaseStatus, Ledger, Notice, Reason, Record,
+};
 use crate::objects::{Object, Ref, names};
 use crate::plan::model::{Observed, Problem};
 use crate::plan::spec::App;
@@ -92,7 +94,8 @@ pub fn carried_over(
         Some(app) => app.database.is_some(),
         None => observed.status.database.is_some(),
     };
-    let mut plan = current(application, has_database, observed, problems);
+    let problems = [problems, doubt_about_the_data(observed).as_slice()].concat();
+    let mut plan = current(application, has_database, observed, &problems);
     for type_ in [
         ConditionType::ExternalSecretReady,
         ConditionType::Migrated,
@@ -110,6 +113,17 @@ pub fn carried_over(
         add_backups(&mut plan, application, observed);
     }
     plan
+}
+
+/// A server that is ready says nothing of the data in it.
+fn doubt_about_the_data(observed: &Observed) -> Option<Problem> {
+    let stored = observed.status.condition(ConditionType::DatabaseReady)?;
+    let reason = stored.reason.parse().ok()?;
+    let is_about_the_data = matches!(
+        reason,
+        Reason::DataLost | Reason::Restoring | Reason::RestoreFailed
+    );
+    is_about_the_data.then(|| Problem::database(reason, &stored.message))
 }
 
 /// `BackupReady` has no part in `Ready`: an app whose backup failed still serves.

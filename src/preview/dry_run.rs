@@ -15,7 +15,7 @@ use crate::api::Reason;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::manifest::Settings;
-use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove};
+use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove, set};
 use crate::plan::{
     Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, View, WriteId,
     old_crd, plan,
@@ -77,6 +77,7 @@ struct Later {
     actions: Vec<Action>,
     checked: Checked,
     problems: Vec<Problem>,
+    notes: Vec<String>,
 }
 
 pub struct Preview<'a> {
@@ -169,6 +170,7 @@ impl<'a> Preview<'a> {
                 .forecast_until_accepted(&view, &mut inputs, &plan)
                 .await?;
             entry.later = changes(&view, &later.actions, &later.checked, content);
+            entry.notes.extend(later.notes);
             // What the server will refuse later is better known before the Job runs.
             for problem in later.problems {
                 if problem.reason.is_failure() && !problems.contains(&problem) {
@@ -190,6 +192,15 @@ impl<'a> Preview<'a> {
         };
         let mut application = stored.unwrap_or(&file).clone();
         application.json["spec"] = file.at("/spec").clone();
+        // The planner reads a template's nulls from there, and this file replaces the last one.
+        if application.annotation(names::LAST_APPLIED).is_some() {
+            let annotations = &mut application.json["metadata"]["annotations"];
+            set(
+                annotations,
+                names::LAST_APPLIED,
+                json!(file.annotation(names::LAST_APPLIED)),
+            );
+        }
 
         match self.cluster.client.store(&application, verb, true).await {
             Ok(checked) => application = checked,
@@ -331,7 +342,12 @@ impl<'a> Preview<'a> {
             forecast::answer_searches(&mut view, &unanswered);
             let next = reader::plan_without_guesses(self.cluster, &mut view, &inputs).await?;
             later.actions.extend(next.actions.iter().cloned());
-            later.problems.extend(next.problems.iter().cloned());
+            match forecast::missing_claim(&next) {
+                Some((_, problem)) => later
+                    .notes
+                    .push(format!("the restore would fail: {}", problem.message)),
+                None => later.problems.extend(next.problems.iter().cloned()),
+            }
             if forecast::is_over(last, &next) {
                 break;
             }

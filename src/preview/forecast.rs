@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::objects::{JobState, Kind, Object, PodState, Ref, Role, items, names};
-use crate::plan::{Inputs, Plan, Search, View, job};
+use crate::plan::{Inputs, Plan, Problem, Search, View, job};
 
 /// Far more than the longest release takes: stop, check, restore, back up, migrate, roll, password.
 pub const MOST_STEPS: usize = 40;
@@ -35,11 +35,26 @@ pub fn advance(view: &mut View, inputs: &mut Inputs, plan: &Plan) {
     if let (Some(application), Some(status)) = (&mut view.application, &plan.status) {
         application.json["status"] = json!(status);
     }
+    if let Some((claim, _)) = missing_claim(plan) {
+        let stand_in = Object::new(claim.kind, json!({"metadata": {"name": claim.name}}));
+        view.put(claim, Some(stand_in));
+    }
     // A Job that has just been made gets a plan of its own before it ends, as it does in a run.
     if plan.actions.is_empty() {
         succeed(view);
         inputs.now += STEP;
     }
+}
+
+/// A claim to restore from that does not exist, with the plan's words for that. It may be made
+/// together with the Application, so a forecast goes on as if it were there.
+pub fn missing_claim(plan: &Plan) -> Option<(Ref, &Problem)> {
+    plan.problems.iter().find_map(|problem| {
+        let blocker = problem.blocker.as_ref().filter(|it| it.uid.is_empty())?;
+        let claim =
+            Ref::parse(&blocker.object).filter(|it| it.kind == Kind::PersistentVolumeClaim)?;
+        Some((claim, problem))
+    })
 }
 
 /// The searches that only a forecast makes find nothing, and cost no request.
@@ -133,5 +148,5 @@ fn healthy_cluster(view: &View, cluster: &Object) -> Value {
 
 /// Whether nothing more follows: all has succeeded, and the plan after that is empty too.
 pub fn is_over(previous: &Plan, plan: &Plan) -> bool {
-    previous.actions.is_empty() && plan.actions.is_empty()
+    previous.actions.is_empty() && plan.actions.is_empty() && missing_claim(plan).is_none()
 }

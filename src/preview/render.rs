@@ -39,12 +39,16 @@ pub fn children(
     let mut previous = Plan::default();
     for step in 0..forecast::MOST_STEPS {
         let plan = plan(&view, &inputs);
-        if let Some(failure) = plan.problems.iter().find(|it| it.reason.is_failure()) {
+        let lacks_a_claim = forecast::missing_claim(&plan).is_some();
+        let failure = plan.problems.iter().find(|it| it.reason.is_failure());
+        if let Some(failure) = failure.filter(|_| !lacks_a_claim) {
             return Err(failure.message.clone());
         }
         let creations = plan.actions.iter().filter(|it| it.verb == Verb::Create);
         created.extend(creations.filter_map(|action| action.after.clone()));
-        if plan.awaits.is_none() || step > 0 && forecast::is_over(&previous, &plan) {
+        if plan.awaits.is_none() && !lacks_a_claim
+            || step > 0 && forecast::is_over(&previous, &plan)
+        {
             break;
         }
         forecast::advance(&mut view, &mut inputs, &plan);

@@ -17,7 +17,7 @@ pub fn on_cluster(spec: Value) -> Value {
     database(merged(spec, json!({"provider": "CloudNativePG"})))
 }
 
-fn namespace(plane: &'static Plane) -> Ns<'static> {
+pub fn namespace(plane: &'static Plane) -> Ns<'static> {
     plane.serve_cloud_native_pg();
     Ns::on(plane)
 }
@@ -143,7 +143,7 @@ fn each_field_is_mapped() {
         "imagePullSecrets": [{"name": "registry"}],
         "podSecurityContext": {"fsGroup": 26},
         "postgresql": {
-            "parameters": {"max_connections": "200", "pg_stat_statements.track": "top"},
+            "parameters": {"client_connection_check_interval": "2s", "max_connections": "200", "pg_stat_statements.track": "top"},
             "shared_preload_libraries": ["a", "b"],
             "synchronous": {"method": "any", "number": 1},
         },
@@ -407,7 +407,11 @@ fn a_migration_waits_for_the_login_and_the_extensions() {
 fn a_new_user_joins_the_old_one_and_a_new_name_is_another_database() {
     let ns = shop(json!({"superuser": true}));
     let bootstrap = ns.get(CLUSTER)["spec"]["bootstrap"].take();
-    ns.edit("shop", database(login("login", "a-password")));
+    let named = json!({"dbname": "shop"});
+    ns.edit(
+        "shop",
+        database(merged(named, login("login", "a-password"))),
+    );
     ns.once();
     let spec = ns.get(CLUSTER)["spec"].take();
     let roles = &spec["managed"]["roles"];

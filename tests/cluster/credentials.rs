@@ -155,7 +155,7 @@ fn the_generated_password_is_stable(mode: Mode) {
 fn the_generated_password_lasts_as_long_as_the_internal_secret() {
     let source = server::Source::new(r#"{"a": "b"}"#);
     let ns = Ns::on(&BARE);
-    ns.app("shop", database(json!({})));
+    ns.app("shop", database(json!({"dbname": "shop"})));
     ns.once();
     let survives = |there: Value, back: Value| {
         let before = ns.password("shop");

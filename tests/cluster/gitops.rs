@@ -111,7 +111,10 @@ fn a_claim_that_cannot_grow_is_still_shielded() {
 fn a_new_application_says_that_it_was_never_observed() {
     let ns = Ns::on(&BARE);
     let created = ns.app("shop", json!({"disruptionBudget": {"minAvailable": 1}}));
-    assert_eq!(created["status"], json!({"observedGeneration": -1}));
+    assert_eq!(
+        created["status"],
+        json!({"observedGeneration": -1, "format": 3})
+    );
     assert_is_new(&ns);
 
     // What a crash leaves just before the first child of a kind that is listed only when used.
@@ -194,7 +197,11 @@ fn the_health_check_reads_real_statuses() {
         (migrate, "Running", "Progressing"),
         (json!({"migrate": null}), "Ready", "Healthy"),
         (database(json!({"clustersize": 0})), "Stopped", "Suspended"),
-        (database(json!({"restore": {}})), "Restoring", "Progressing"),
+        (
+            database(json!({"clustersize": 1, "restore": {}})),
+            "Restoring",
+            "Progressing",
+        ),
         (database(missing_secret), "MissingReference", "Degraded"),
         (json!({"suspend": true}), "Suspended", "Suspended"),
         (

@@ -34,6 +34,7 @@ mod outages;
 mod password;
 mod postgres;
 mod pull_requests;
+mod releases;
 mod requests;
 mod restore;
 mod secret_variables;

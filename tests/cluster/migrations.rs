@@ -121,9 +121,13 @@ fn a_failure_waits_for_a_person_and_the_old_version_keeps_scaling(mode: Mode) {
     // Going back needs no migration, and going forward again is another try.
     ns.edit("shop", image("web:1"));
     ns.condition("shop", "Migrated", "Migrated");
-    assert!(!ns.has(JOB));
+    let left_behind = ns.condition("shop", "SchemaMatches", "NewerMigrationRan");
+    assert_has(left_behind, "release 2 (web:2)");
+    ns.wait_for_warning("NewerMigrationRan");
+    assert_eq!(ns.uid(JOB), failed);
     ns.edit("shop", moved_port);
     assert_running(&ns, "web:2");
+    assert_ne!(ns.uid(JOB), failed);
     ns.end_job(JOB, 1);
 
     // So is the command in the message.
@@ -142,6 +146,7 @@ fn edits_during_a_migration_kill_nothing_and_only_the_last_is_run(mode: Mode) {
     let _reconciler = ns.start(mode, &[]);
     ns.edit("shop", image("web:2"));
     assert_running(&ns, "web:2");
+    ns.start_job(JOB);
     let running = ns.uid(JOB);
     for next in ["web:3", "web:4", "web:5"] {
         ns.edit("shop", image(next));
@@ -156,6 +161,7 @@ fn edits_during_a_migration_kill_nothing_and_only_the_last_is_run(mode: Mode) {
     assert_eq!(images(&ns), ["web:1"; 3]);
 
     // Not even taking `migrate` out of the spec kills it.
+    ns.start_job(JOB);
     ns.edit("shop", json!({"migrate": null}));
     ns.synced("shop");
     assert!(ns.has(JOB));
@@ -214,7 +220,14 @@ fn another_database_needs_the_migration_again() {
     ns.patch(&claim, json!({"metadata": {"finalizers": null}}));
     ns.delete(&claim);
     ns.claim("shop", 0, "growing");
+    // It may hold a snapshot, or nothing. The app stops until a Job has looked.
+    ns.once();
+    ns.roll_out(APP);
+    ns.roll_out(WORKER);
+    ns.once();
+    ns.succeed_job("jobs/shop-restore-check", "has-tables");
     migrate();
+    ns.wait_for_warning("DataReplaced");
 }
 
 #[test]

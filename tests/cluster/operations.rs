@@ -148,6 +148,13 @@ fn with_the_overlay_every_feature_works_and_every_rule_is_used() {
     ns.wait_for("jobs/jobs-migrate");
     ns.end_job("jobs/jobs-migrate", 0);
     ns.wait_for("cronjobs/jobs-cron-a");
+    ns.patch(
+        "jobs/jobs-migrate",
+        json!({"metadata": {"ownerReferences": null}}),
+    );
+    wait("the Job to be taken back", || {
+        ns.get("jobs/jobs-migrate")["metadata"]["ownerReferences"].is_array()
+    });
     ns.edit("jobs", merged(json!({"migrate": null}), image("web:2")));
     ns.synced("jobs");
     ns.edit("jobs", json!({"cronJobs": null}));

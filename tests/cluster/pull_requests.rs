@@ -259,10 +259,10 @@ fn the_plan_warns_of_what_no_diff_shows_about_the_data() {
     let same_user = database(json!({"secret": {"stringData": {"POSTGRES_USER": null}}}));
     let waiting = application("shop", merged_all([all_at_once, same_user, image("web:2")]));
     let shown = plan(&ns, &[("shop.json", waiting)], &[]).ok();
-    assert_has(
-        shown,
-        "with the new password, the app gets another database",
-    );
+    let (now, later) = shown.split_once("Then, if the rollout succeeds:").unwrap();
+    assert_has(now, "the app gets another database");
+    assert_has(now, "PasswordWaiting");
+    assert_has(later, "update Secret shop-connection");
 
     ns.delete("statefulsets/shop-statefulset");
     ns.delete("secrets/shop-connection");

@@ -258,6 +258,25 @@ impl<'a> Ns<'a> {
         claim.into()
     }
 
+    /// Reports that a Job's container runs, as its controller would.
+    pub fn start_job(&self, job: &str) {
+        let status = json!({"startTime": "2026-01-01T00:00:00Z", "active": 1, "ready": 1});
+        self.patch(&format!("{job}/status"), json!({"status": status}));
+    }
+
+    /// Reports that a Job has succeeded with this termination message.
+    pub fn succeed_job(&self, job: &str, message: &str) {
+        let name = format!("pod-{}", unique());
+        self.create_pod(merged(
+            self.template(job),
+            json!({"metadata": {"name": name}}),
+        ));
+        let container = ended_container(&text(&self.first_container(job)["name"]), 0, message);
+        let status = json!({"phase": "Succeeded", "containerStatuses": [container]});
+        self.patch(&format!("pods/{name}/status"), json!({"status": status}));
+        self.end_job(job, 0);
+    }
+
     /// Reports the end of a Job as its controller would. Any other exit code than 0 is a failure.
     pub fn end_job(&self, job: &str, exit_code: u32) {
         let now = "2026-01-01T00:00:00Z";
@@ -275,7 +294,7 @@ impl<'a> Ns<'a> {
             let conditions = conditions.map(|it| condition(it, "PodFailurePolicy", &message));
             json!({"failed": 1, "conditions": conditions})
         };
-        let status = merged(json!({"startTime": now}), status);
+        let status = merged(json!({"startTime": now, "active": 0, "ready": 0}), status);
         self.patch(&format!("{job}/status"), json!({"status": status}));
     }
 
@@ -293,7 +312,15 @@ impl<'a> Ns<'a> {
         let name = format!("{app}-statefulset-0");
         let labels = json!({"example.delivion.de/database": app});
         let spec = json!({"containers": [{"name": "postgres", "image": "postgres"}]});
-        let pod = json!({"metadata": {"name": name, "labels": labels}, "spec": spec});
+        let owner = json!({
+            "apiVersion": "apps/v1",
+            "kind": "StatefulSet",
+            "name": format!("{app}-statefulset"),
+            "uid": self.uid(&stateful_set),
+            "controller": true,
+        });
+        let metadata = json!({"name": name, "labels": labels, "ownerReferences": [owner]});
+        let pod = json!({"metadata": metadata, "spec": spec});
         self.create_pod(pod);
         let status = json!({"containerStatuses": [ended_container("postgres", 1, log)]});
         self.patch(&format!("pods/{name}/status"), json!({"status": status}));
@@ -353,6 +380,13 @@ impl<'a> Ns<'a> {
     #[track_caller]
     pub fn synced(&self, app: &str) {
         self.condition(app, "Synced", "Synced");
+    }
+
+    /// Waits for a warning event with this reason, and returns its message.
+    #[track_caller]
+    pub fn wait_for_warning(&self, reason: &str) -> String {
+        let events = format!("events?fieldSelector=type=Warning,reason={reason}");
+        text(&wait_for(reason, || self.list(&events).pop())["message"])
     }
 
     /// The reconciler's requests since the last call.

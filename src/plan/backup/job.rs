@@ -62,6 +62,27 @@ impl<'a> Jobs<'a> {
     }
 
     pub fn backup(&self, backups: &Backups) -> Value {
+        self.backup_with(backups, None)
+    }
+
+    /// It leaves the scheduled backups alone, and replaces those from before earlier migrations,
+    /// but for the ones that began at the `spared` times. With None, it spares them all.
+    pub fn backup_before_migration(
+        &self,
+        backups: &Backups,
+        spared: Option<Vec<Timestamp>>,
+    ) -> Value {
+        let names =
+            |times: Vec<Timestamp>| Vec::from_iter(times.into_iter().map(outcome::time_in_a_name));
+        let list = match spared.map(names) {
+            None => "all".into(),
+            Some(names) if names.is_empty() => "none".into(),
+            Some(names) => names.join(" "),
+        };
+        self.backup_with(backups, Some(literal("SPARED", &list)))
+    }
+
+    fn backup_with(&self, backups: &Backups, more: Option<EnvVar>) -> Value {
         let mut parameters = self.spec.parameters();
         let libraries =
             parameters.find(|(name, _)| name.eq_ignore_ascii_case("shared_preload_libraries"));
@@ -73,10 +94,11 @@ impl<'a> Jobs<'a> {
                 literal("LONGEST_RUN", &LONGEST_BACKUP_SECONDS.to_string()),
             ],
         );
-        let variables = vec![
+        let mut variables = vec![
             literal("KEEP", &backups.keep.to_string()),
             from_field("POD_NAME", "metadata.name"),
         ];
+        variables.extend(more);
         let store = self.storage("store", &backups.place, VOLUME, None, variables);
         let claim = claim_volume(VOLUME, &backups.place, None);
         self.pod(names::BACKUP_ROLE, vec![dump], store, Vec::from_iter(claim))

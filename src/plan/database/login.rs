@@ -44,8 +44,8 @@ impl LoginNames {
         let data = observed.own(secret)?.data();
         let value = |key: &str| Some(String::from_utf8_lossy(data.get(key)?).into_owned());
         Some(Self {
-            user: value("PGUSER").unwrap_or_default(),
-            database: value("PGDATABASE").unwrap_or_default(),
+            user: value("PGUSER")?,
+            database: value("PGDATABASE")?,
         })
     }
 }

@@ -3,10 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::version::Version;
-use super::{attempt, schema};
+use super::{attempt, backups, schema};
 use crate::api::{
-    MigrationAttempt, MigrationBackup, MigrationResult, Release, ReleaseRecord, ReleaseState,
-    Serving,
+    ConditionType, MigrationAttempt, MigrationBackup, MigrationResult, Release, ReleaseRecord,
+    ReleaseState, Serving,
 };
 use crate::objects::{Object, Rollout, names};
 use crate::plan::app::pause;
@@ -141,7 +141,7 @@ impl History {
             return;
         };
         let images = pod::images(deployment.pod_template());
-        let is_as_wanted = application.is_observed() || images == pod::images(wish.app.template());
+        let is_as_wanted = was_carried_out(observed) || images == pod::images(wish.app.template());
         let migrated = &observed.status.migrated_version;
         if !wish.is_migrated || !is_as_wanted {
             let record = ReleaseRecord {
@@ -178,7 +178,7 @@ impl History {
         let is_the_only_one = self.releases.len() == 1;
         let newest = &mut self.releases[0];
         let has_pods = observed.own(&names::deployment(observed.name)).is_some();
-        newest.record.rolled = is_the_only_one && has_pods && wish.app.object.is_observed();
+        newest.record.rolled = is_the_only_one && has_pods && was_carried_out(observed);
         let Some(version) = wish.version else {
             return;
         };
@@ -280,7 +280,7 @@ impl History {
             release: releases[index].number,
             image: releases[index].image().into(),
         });
-        let migration_backup = backup_to_go_back_to(observed, &releases);
+        let migration_backup = backups::to_go_back_to(observed, &releases);
         trim(&mut releases, owner);
         Summary {
             releases,
@@ -288,6 +288,13 @@ impl History {
             migration_backup,
         }
     }
+}
+
+/// Whether the stored status says that the children were written for this very spec.
+fn was_carried_out(observed: &Observed) -> bool {
+    let synced = observed.status.condition(ConditionType::Synced);
+    observed.application().is_some_and(Object::is_observed)
+        && synced.is_some_and(|it| it.status == "True")
 }
 
 fn running_deployment<'a>(observed: &Observed<'a>) -> Option<&'a Object> {
@@ -305,26 +312,6 @@ fn serving(releases: &[Release], rollout: &Rollout) -> Option<usize> {
     }
     let rolled = releases.iter().position(|release| release.record.rolled)?;
     (releases[rolled].record.served || rollout.available > 0).then_some(rolled)
-}
-
-/// After several attempts, only the first one's backup is sure to hold none of their damage.
-fn backup_to_go_back_to(observed: &Observed, releases: &[Release]) -> Option<MigrationBackup> {
-    let with_backup = releases.iter().position(|it| it.backup_time.is_some());
-    let first_of_its_series = with_backup.map(|newest| {
-        let failed_before = releases[newest + 1..]
-            .iter()
-            .take_while(|it| !it.record.served);
-        let tried = failed_before.filter(|it| it.record.migration_ran && it.backup_time.is_some());
-        tried.last().unwrap_or(&releases[newest])
-    });
-    let named = schema::left_behind(releases).map(|it| it.first());
-    match named.or(first_of_its_series) {
-        Some(release) => Some(MigrationBackup {
-            time: release.backup_time.clone(),
-            version: release.record.version.clone(),
-        }),
-        None => observed.status.database.as_ref()?.migration_backup.clone(),
-    }
 }
 
 fn trim(releases: &mut Vec<Release>, owner_of_the_job: Option<usize>) {

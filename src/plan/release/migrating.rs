@@ -5,10 +5,10 @@
 
 use serde_json::Value;
 
-use super::migration_job;
 use super::phase::{Means, Phase, Step};
 use super::standing::Standing;
 use super::version::Version;
+use super::{backups, migration_job};
 use crate::api::{MigrationResult, Reason};
 use crate::objects::{Object, PodState, names};
 use crate::plan::backup::{self, Jobs, backup_spec, outcome};
@@ -141,11 +141,12 @@ fn is_fresh(now: &Standing, job: &Job, wanted: Option<&Desired>) -> bool {
 
 fn backup_job(now: &Standing, means: &Means, version: &Version) -> Option<Desired> {
     let (backups, jobs): (&Backups, &Jobs) = now.app.backup_first().zip(means.jobs)?;
-    let template = jobs.backup(backups);
+    let settings = jobs.backup(backups);
+    let template = jobs.backup_before_migration(backups, backups::spared(now.history.releases()));
     // One that was taken while the app ran lacks its last writes.
     let attempt = match now.app.spec.stops_first() {
-        true => hash("", &(&template, "stopped")),
-        false => hash("", &template),
+        true => hash("", &(&settings, "stopped")),
+        false => hash("", &settings),
     };
     let notes = [(names::VERSION, &*version.id), (names::ATTEMPT, &*attempt)];
     let job = once(

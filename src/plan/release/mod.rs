@@ -10,6 +10,7 @@
 
 mod act;
 mod attempt;
+mod backups;
 mod data;
 mod filling;
 mod history;

@@ -9,6 +9,7 @@ mod external_secret;
 mod idle_fields;
 mod limits;
 mod metadata;
+mod nulls;
 mod settings;
 mod shapes;
 mod template;
@@ -47,10 +48,10 @@ impl<'a> App<'a> {
     pub fn read(object: &'a Object) -> Result<Self, String> {
         let name = object.name();
         limits::check(object.at("/spec"))?;
-        let json = without_nulls(object.at("/spec"));
-        let spec: ApplicationSpec = serde_path_to_error::deserialize(json).map_err(undecodable)?;
+        let json = nulls::resolved(object);
+        let spec: ApplicationSpec = serde_path_to_error::deserialize(&json).map_err(undecodable)?;
         template::check(&spec.template)?;
-        shapes::check(object.at("/spec"))?;
+        shapes::check(&json)?;
 
         let database = spec.database.clone().unwrap_or_default();
         let is_enabled = database.enable == Some(true);
@@ -150,31 +151,6 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
         Some((_, expected)) => format!("{path} cannot be read: expected {expected}"),
         None if cause.starts_with("missing field") => format!("{path}: {cause}"),
         None => format!("{path} has the wrong type; see `kubectl explain appr.{path}`"),
-    }
-}
-
-/// A null means absent. Tools differ in whether they store it, and that must not look like a change.
-/// The exception is a template that is merged over ours, where a null deletes.
-fn without_nulls(spec: &Value) -> Value {
-    let mut cleaned = spec.clone();
-    drop_nulls(&mut cleaned);
-    for pointer in shapes::pointers(spec) {
-        if let (Some(place), Some(given)) = (cleaned.pointer_mut(&pointer), spec.pointer(&pointer))
-        {
-            *place = given.clone();
-        }
-    }
-    cleaned
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        _ => {}
     }
 }
 

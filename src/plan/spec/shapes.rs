@@ -9,6 +9,16 @@ const DATABASE: &str = "/database/spec/template";
 const BACKUP: &str = "/database/spec/backup/template";
 const MIGRATE: &str = "/migrate/template";
 
+/// What decides which data the server opens, and with which login. Each volume is mounted at its name.
+const SERVER_VARIABLES: [&str; 5] = [
+    "PGDATA",
+    "POD_NAME",
+    "POSTGRES_DB",
+    "POSTGRES_USER",
+    "POSTGRES_PASSWORD",
+];
+const SERVER_VOLUMES: [&str; 3] = ["data", "scripts", "login"];
+
 /// Where the spec has such templates, as JSON pointers.
 pub fn pointers(spec: &Value) -> Vec<String> {
     let mut pointers = Vec::from([MIGRATE, DATABASE, BACKUP].map(String::from));
@@ -63,9 +73,12 @@ fn outline(spec: &Value, pointer: &str) -> Value {
             let mut server = named(names::SERVER_CONTAINER);
             server["command"] = json!(["ours"]);
             server["args"] = json!(["ours"]);
-            server["env"] = json!([{"name": "PGDATA", "value": "ours"}]);
-            server["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
-            json!({"containers": [server]})
+            server["env"] =
+                json!(SERVER_VARIABLES.map(|name| json!({"name": name, "value": "ours"})));
+            let mount = |name| json!({"name": name, "mountPath": format!("/{name}")});
+            server["volumeMounts"] = json!(SERVER_VOLUMES.map(mount));
+            let volumes = SERVER_VOLUMES.map(|name| json!({"name": name, "ours": true}));
+            json!({"containers": [server], "volumes": volumes})
         }
         BACKUP => json!({
             "initContainers": names::FIRST_STEPS.map(named),
@@ -167,25 +180,35 @@ fn check_containers(ours: &Value, shaped: &Value) -> Result<(), String> {
 /// Any of these could start the server on other data, or on none.
 fn check_server(ours: &Value, shaped: &Value) -> Result<(), String> {
     let [before, after] = [ours, shaped].map(|it| &it["spec"]["containers"][0]);
-    let is_over_the_data = |mount: &Value| {
-        let path = mount["mountPath"].as_str().unwrap_or_default();
-        path.trim_matches('/') == "data" || path.starts_with("/data/pgdata")
-    };
-    let mut other_mounts = items(&after["volumeMounts"]).iter().skip(1);
-    let mut volumes = items(&shaped["spec"]["volumes"]).iter();
-    let what = if after["command"] != before["command"] || after["args"] != before["args"] {
-        "the server's command or args; use parameters"
-    } else if after["image"] != before["image"] {
-        "the server's image; use spec.database.spec.image"
-    } else if after["env"][0] != before["env"][0] {
-        "PGDATA; remove that"
-    } else if after["volumeMounts"][0] != before["volumeMounts"][0]
-        || other_mounts.any(is_over_the_data)
-        || volumes.any(|volume| volume["name"] == "data")
-    {
-        "the volume data or its mount at /data; remove that"
-    } else {
-        return Ok(());
-    };
-    Err(format!(" cannot change {what}"))
+    if after["command"] != before["command"] || after["args"] != before["args"] {
+        return Err(" cannot change the server's command or args; use parameters".into());
+    }
+    if after["image"] != before["image"] {
+        return Err(" cannot change the server's image; use spec.database.spec.image".into());
+    }
+    for (index, name) in SERVER_VARIABLES.into_iter().enumerate() {
+        if after["env"][index] != before["env"][index] {
+            return Err(format!(
+                " cannot change the server's variable {name}; remove that"
+            ));
+        }
+    }
+    for (index, name) in SERVER_VOLUMES.into_iter().enumerate() {
+        let covers_it = |mount: &Value| {
+            let path = mount["mountPath"].as_str().unwrap_or_default();
+            path.split('/').find(|step| !step.is_empty()) == Some(name)
+        };
+        let mut added_mounts = items(&after["volumeMounts"])
+            .iter()
+            .skip(SERVER_VOLUMES.len());
+        if after["volumeMounts"][index] != before["volumeMounts"][index]
+            || shaped["spec"]["volumes"][index] != ours["spec"]["volumes"][index]
+            || added_mounts.any(covers_it)
+        {
+            return Err(format!(
+                " cannot change the volume {name} or its mount at /{name}; remove that"
+            ));
+        }
+    }
+    Ok(())
 }

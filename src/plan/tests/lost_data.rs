@@ -197,3 +197,21 @@ fn a_recovery_looks_for_the_databases_own_backups_unless_restore_was_edited_afte
     filled.ship(before(2021));
     assert_eq!(fetches(&filled), ["fetch"]);
 }
+
+#[test]
+fn a_loss_is_still_reported_while_the_spec_is_suspended_or_invalid() {
+    let waiting = lost(json!({}), Cluster::empty_the_volume);
+    for edit in [
+        json!({"suspend": true}),
+        database(json!({"restore": {"before": "yesterday"}})),
+    ] {
+        let mut cluster = waiting.clone();
+        cluster.ship(edit);
+        assert_eq!(cluster.reason(DatabaseReady), "DataLost");
+        assert_ne!(
+            cluster.reason(Ready),
+            "DataLost",
+            "what keeps the fix from working comes first"
+        );
+    }
+}

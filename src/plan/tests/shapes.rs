@@ -130,6 +130,14 @@ fn a_template_that_cannot_work_is_refused_with_its_field_and_the_fix() {
             "the volume data",
         ),
         (
+            pod(json!({"volumes": [{"name": "scripts", "emptyDir": {}}]})),
+            "the volume scripts",
+        ),
+        (
+            server(json!({"env": [{"name": "POSTGRES_DB", "value": "a"}]})),
+            "POSTGRES_DB",
+        ),
+        (
             database(json!({"provider": "CloudNativePG", "template": {}})),
             "is for the built-in database",
         ),

@@ -159,9 +159,9 @@ fn pruning_touches_only_this_databases_own_backups() {
     let claim = node.claim("shop-backups");
     let mut kept = files_in(&claim);
 
-    // The volume is lost. An empty replacement is not backed up, whatever its extensions have.
-    drop(primary);
-    fs::remove_dir_all(node.volume(0)).unwrap();
+    // An empty replacement is not backed up, whatever its extensions have.
+    ns.edit("shop", database(json!({"dbname": "empty"})));
+    primary.stop();
     let _primary = start_database(&node);
     node.sql(
         0,
@@ -216,14 +216,19 @@ fn a_migration_does_not_start_while_its_backup_fails() {
     node.run_job("backup");
     ns.condition("shop", "Migrated", "Running");
 
-    // One backup for each version: a second try of the migration must not replace it.
-    let status = database_status(&ns);
-    ns.kubectl(&["delete", "jobs", "--all"]).ok();
-    ns.wait_for("jobs/shop-migrate");
-    assert!(!ns.has("jobs/shop-backup-first"));
+    // A second try gets a backup of its own, and the release goes on naming the first.
+    let first = files_in(&node.claim("shop-backups")).remove(0);
+    end_migration(&node, 1);
+    ns.condition("shop", "Migrated", "MigrationFailed");
+    ns.kubectl(&["delete", "job", "shop-migrate"]).ok();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    node.run_job("backup");
+    ns.condition("shop", "Migrated", "Running");
+    let files = files_in(&node.claim("shop-backups"));
+    assert_eq!(files.iter().filter(|it| it.ends_with(".dump")).count(), 2);
     assert_eq!(
-        database_status(&ns)["migrationBackup"],
-        status["migrationBackup"]
+        ns.get("applications/shop")["status"]["releases"][0]["backup"],
+        first
     );
 }
 
@@ -249,4 +254,45 @@ fn a_slow_backup_does_not_prune_a_newer_one_and_hidden_rows_fail_it() {
         "ALTER TABLE rows ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
     );
     assert_fails(&ns, try_backup(&node), "hides rows from the login");
+}
+
+#[test]
+fn deploys_and_retries_rotate_away_neither_the_scheduled_backup_nor_the_one_to_go_back_to() {
+    let (ns, _reconciler) = shop(database(backup(json!({"keep": 1, "verify": false}))));
+    let node = Node::new(&ns, "shop", 18);
+    let _primary = start_database(&node);
+    node.sql(0, "CREATE TABLE rows AS SELECT 1");
+    let dumps = || {
+        let mut files = files_in(&node.claim("shop-backups"));
+        files.retain(|file| file.ends_with(".dump"));
+        files
+    };
+    let (scheduled, _) = back_up(&node);
+
+    ns.edit(
+        "shop",
+        merged(image("web:2"), json!({"migrate": {"command": ["migrate"]}})),
+    );
+    let mut taken = Vec::new();
+    for _ in 0..3 {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        node.run_job("backup");
+        taken.push(dumps().pop().unwrap());
+        end_migration(&node, 1);
+        let failed = ns.uid("jobs/shop-migrate");
+        wait("the failure", || {
+            ns.get("applications/shop")["status"]["blockedBy"][0]["uid"] == failed
+        });
+        ns.kubectl(&["delete", "job", "shop-migrate"]).ok();
+    }
+    assert_eq!(dumps(), [&*scheduled, &taken[0], &taken[2]]);
+
+    ns.edit("shop", json!({"migrate": null}));
+    wait("the last backup's pod to go", || {
+        ns.list("pods?labelSelector=job-name=shop-backup-first")
+            .is_empty()
+    });
+    ns.wait_gone("jobs/shop-backup-first");
+    let (next, _) = back_up(&node);
+    assert_eq!(dumps(), [&*taken[0], &taken[2], &next]);
 }

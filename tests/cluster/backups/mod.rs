@@ -3,8 +3,10 @@
 
 mod children;
 mod failures;
+mod lost_data;
 mod recipes;
 mod restores;
+mod turns;
 
 use std::path::Path;
 use std::process::Command;
@@ -84,6 +86,25 @@ fn back_up<'a>(node: &'a Node<'a>) -> (String, String) {
 fn restore<'a>(node: &'a Node<'a>) -> String {
     node.run_job("restore-check");
     node.run_job("restore")
+}
+
+/// Reports the end of the migration's container, which is the user's and does not run here.
+fn end_migration(node: &Node, exit_code: i32) {
+    let ns = node.ns;
+    let migrations =
+        "pods?labelSelector=example.delivion.de/role=migration&fieldSelector=status.phase=Pending";
+    let pod = wait_for("the migration", || ns.list(migrations).pop());
+    let phase = if exit_code == 0 {
+        "Succeeded"
+    } else {
+        "Failed"
+    };
+    let status =
+        json!({"phase": phase, "containerStatuses": [ended_container("web", exit_code, "")]});
+    ns.patch(
+        &format!("pods/{}/status", text(&pod["metadata"]["name"])),
+        json!({"status": status}),
+    );
 }
 
 fn database_status(ns: &Ns) -> Value {

@@ -60,7 +60,8 @@ impl MigrationOrder {
     }
 
     fn killed_migration(&self) -> Option<String> {
-        is_unfinished(&self.workload).then(|| "this Job was unfinished".into())
+        let is_at_work = is_unfinished(&self.workload) && self.workload["status"]["ready"] == 1;
+        is_at_work.then(|| "this Job was at work".into())
     }
 
     fn forgotten_success(&self) -> Option<String> {

@@ -57,6 +57,29 @@ fn failure_and_retry() {
 }
 
 #[test]
+fn a_correction_before_the_start() {
+    Scenario::new(whole_app(), move_to::<3>)
+        .after(&[succeed, move_to::<2>])
+        .then(succeed)
+        .sampling(SAMPLED_FAULTS)
+        .check();
+}
+
+#[test]
+fn stop_first() {
+    fn stop(ns: &Ns, _: &str) {
+        ns.roll_out("deployments/shop-deployment");
+    }
+    let spec = json!({"replicas": null, "migrate": {"command": ["migrate"], "stopFirst": true}});
+    Scenario::new(spec, move_to::<2>)
+        .after(&[succeed])
+        .then(stop)
+        .then(succeed)
+        .sampling(SAMPLED_FAULTS)
+        .check();
+}
+
+#[test]
 fn rollback() {
     Scenario::new(whole_app(), move_to::<1>)
         .after(&[succeed, move_to::<2>, succeed])
@@ -68,7 +91,7 @@ fn rollback() {
 #[test]
 fn three_edits_during_one_migration() {
     Scenario::new(whole_app(), move_to::<3>)
-        .after(&[succeed, move_to::<2>])
+        .after(&[succeed, move_to::<2>, |ns, _| ns.start_job(JOB)])
         .then(move_to::<4>)
         .then(move_to::<5>)
         .then(succeed)

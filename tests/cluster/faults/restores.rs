@@ -11,16 +11,6 @@ const DB: &str = "statefulsets/shop-statefulset";
 const RESTORE: &str = "jobs/shop-restore";
 const NAME: &str = "ns/shop/1-2/20260301T140000Z.dump";
 
-fn succeed(ns: &Ns, job: &str, message: &str) {
-    let pod = ns.template(job);
-    let name = format!("pod-{}", unique());
-    ns.create_pod(merged(pod, json!({"metadata": {"name": name}})));
-    let container = ended_container(&text(&ns.first_container(job)["name"]), 0, message);
-    let status = json!({"phase": "Succeeded", "containerStatuses": [container]});
-    ns.patch(&format!("pods/{name}/status"), json!({"status": status}));
-    ns.end_job(job, 0);
-}
-
 fn database_is_ready(ns: &Ns, _: &str) {
     ns.roll_out(DB);
 }
@@ -51,8 +41,8 @@ fn go_back() {
     .after(&[|ns, _| drop(ns.patch(APP, json!({"spec": {"replicas": 4}})))])
     .then(|ns, _| ns.roll_out(APP))
     .then(database_is_ready)
-    .then(|ns, _| succeed(ns, "jobs/shop-restore-check", "no-tables"))
-    .then(|ns, _| succeed(ns, RESTORE, &format!("restored {NAME}")))
+    .then(|ns, _| ns.succeed_job("jobs/shop-restore-check", "no-tables"))
+    .then(|ns, _| ns.succeed_job(RESTORE, &format!("restored {NAME}")))
     .then(|ns, _| assert_eq!(ns.replicas(APP), 4))
     .allowing_claim_writes(&["PUT"])
     .sampling(SAMPLED_FAULTS)
@@ -71,7 +61,7 @@ fn back_up_and_migrate() {
     .after(&[database_is_ready])
     .then(|ns, _| {
         assert!(!ns.has("jobs/shop-migrate"));
-        succeed(ns, "jobs/shop-backup-first", &format!("stored {NAME}"));
+        ns.succeed_job("jobs/shop-backup-first", &format!("stored {NAME}"));
     })
     .then(|ns, _| ns.end_job("jobs/shop-migrate", 0))
     .sampling(SAMPLED_FAULTS)

@@ -4,15 +4,32 @@ use std::collections::BTreeSet;
 
 use super::*;
 
-/// A released CRD may have no default for the status.
 #[test]
-fn status_shows_a_new_application_as_not_observed_under_a_released_crd() {
-    for release in Release::all() {
+fn under_a_released_crd_nothing_changes_until_the_new_one_is_applied() {
+    for (release, mode) in Release::all()
+        .into_iter()
+        .zip([Mode::Poll, Mode::Watch].into_iter().cycle())
+    {
         let plane = Plane::start("");
         let mut ns = Ns::on(&plane);
         release.install_crd_and_role(&mut ns);
         ns.app("shop", json!({}));
         assert_has(ns.run(&["status"]).out, "NotObserved");
+        let plan = ns.run(&["--dry-run"]).ok();
+        assert_has(&plan, "create Deployment");
+        assert_has(&plan, "holds only with the new CRD");
+
+        let reconciler = ns.start(mode, &[]);
+        assert_has(
+            ns.condition("shop", "Synced", "OutdatedCrd"),
+            "`app-reconciler crd | kubectl apply -f -`",
+        );
+        ns.assert_idle(&reconciler);
+        assert_eq!(ns.names(), [""; 0]);
+
+        ns.apply(&project_file("manifests/crd.yaml")).ok();
+        ns.synced("shop");
+        assert!(ns.has("deployments/shop-deployment"));
     }
 }
 

@@ -18,6 +18,13 @@ fn released_shop(release: &Release) -> Ns<'static> {
     ns
 }
 
+/// With the data that the release made, which today's scripts would not replace by an empty database.
+fn node_with_data<'a>(ns: &'a Ns<'a>) -> Node<'a> {
+    let node = Node::new(ns, "shop", 18);
+    node.start(0).stop();
+    node
+}
+
 /// Pods that start from now on run today's scripts, under the released pod template.
 fn upgrade(ns: &Ns) {
     let template = ns.template("statefulsets/shop-statefulset");
@@ -124,7 +131,7 @@ fn todays_standby_follows_a_released_primary() {
 fn a_released_standby_follows_todays_primary() {
     for release in Release::all() {
         let ns = released_shop(&release);
-        let node = Node::new(&ns, "shop", 18);
+        let node = node_with_data(&ns);
         let standby = node.spawn(1);
         upgrade(&ns);
         let primary = node.start(0);
@@ -143,10 +150,10 @@ fn a_released_standby_follows_todays_primary() {
 fn a_released_start_script_can_source_todays_others() {
     for release in Release::all() {
         let ns = released_shop(&release);
+        let node = node_with_data(&ns);
         upgrade(&ns);
         let patch = json!({"data": {"start.sh": release.scripts()["start.sh"]}});
         ns.patch("configmaps/shop-scripts", patch);
-        let node = Node::new(&ns, "shop", 18);
         let (primary, _standby) = (node.start(0), node.start(1));
         primary.stop();
         let _primary = node.start(0);
@@ -172,6 +179,16 @@ fn todays_probes_work_beside_a_released_start_script() {
         // The old script leaves its reason for refusing an empty primary where the probe looks.
         primary.stop();
         fs::remove_dir_all(node.volume(0)).unwrap();
+        let mut refusing = node.spawn(0);
+        assert_eq!(
+            refusing.process.exit_code(),
+            Some(1),
+            "the upgrade has armed the guard"
+        );
+        ns.patch(
+            "configmaps/shop-scripts",
+            json!({"data": {"used-databases": null}}),
+        );
         let _primary = node.start(0);
         standby.process.wait_log("may hold the last copy");
         wait("the probe to say why", || {

@@ -137,7 +137,9 @@ impl<'a> JobPod<'a> {
             "Succeeded"
         };
         let init_containers = items(&self.pod["spec"]["initContainers"]).len();
-        let (init, others) = self.statuses.split_at(init_containers);
+        let (init, others) = self
+            .statuses
+            .split_at(init_containers.min(self.statuses.len()));
         let status =
             json!({"phase": phase, "initContainerStatuses": init, "containerStatuses": others});
         let name = text(&self.pod["metadata"]["name"]);

@@ -27,7 +27,6 @@ SQL
 }
 
 take_and_hold() {
-  name_dumps || return
   cancel_statements_of_lost_clients || true
   hold_lock "$(
     sql_to_wait_until "pg_try_advisory_lock($lock)"
@@ -36,10 +35,13 @@ take_and_hold() {
 }
 
 trap 'exit 0' INT TERM
+has_connected=false
 while true; do
-  take_and_hold &
-  wait $! || true
-  if [[ ! -e $locked ]] && ((SECONDS >= longest_silence)); then
+  if name_dumps; then
+    has_connected=true
+    take_and_hold &
+    wait $! || true
+  elif [[ $has_connected == false && ! -e $locked ]] && ((SECONDS >= longest_silence)); then
     say "cannot reach the database yet, so the migration starts, and the lock is taken once it can be"
     touch "$locked"
   fi

@@ -134,10 +134,32 @@ abandoned_files() {
 }
 
 # Prints the backups of the database $1 that are too many, now that there is the new one $2. Only
-# older ones count, or two backups that ran side by side would delete each other.
+# older ones count, or two backups that ran side by side would delete each other. Those from before
+# a migration do not count, or a day of deploys would rotate every nightly backup away.
 surplus_backups() {
-  grep -Ex "$1/$time_form\\.dump" "$WORK/files" | awk -v new="$2" '$0 < new' |
+  sed -n 's/\.release$/.dump/p' "$WORK/files" >"$WORK/of-releases"
+  grep -Ex "$1/$time_form\\.dump" "$WORK/files" |
+    awk -v new="$2" -v list="$WORK/of-releases" '
+      BEGIN { while ((getline name <list) > 0) of_release[name] }
+      $0 < new && !($0 in of_release)' |
     sort -r | tail -n "+$KEEP"
+}
+
+# The same for a backup before a migration, each with its mark. The reconciler names in $SPARED the
+# times of those that the history of releases rests on.
+surplus_release_backups() {
+  grep -Ex "$1/$time_form\\.release" "$WORK/files" |
+    awk -F '[/.]' -v new="$2" -v spared="$SPARED" '
+      $0 < new && !index(spared, $2) { print $1 "/" $2 ".dump"; print $0 }'
+}
+
+# Marks the backup $1 as one from before a migration.
+put_release_mark() {
+  rm -f "$WORK/release"
+  echo "app-reconciler took the dump of this name before a migration." >"$WORK/release"
+  if ! copy_file "$WORK/release" "$folder/${1%.dump}.release" 2>"$errors"; then
+    fail_by_errors "$storage_is_full"
+  fi
 }
 
 # Marks the folder $1 as that of a database which `restore` has filled, if dump.sh left a mark.
@@ -168,6 +190,9 @@ store() {
   abandoned_files "$database" | delete_files
 
   put_mark "$database"
+  if [ -n "${SPARED:-}" ]; then
+    put_release_mark "$name"
+  fi
   if ! put_whole "$WORK/dump" "$folder/$name" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
@@ -176,7 +201,11 @@ store() {
     fail "$storage_failed" "the storage does not list the new backup"
   fi
   say "stored $NAMESPACE/$APP/$name"
-  surplus_backups "$database" "$name" | delete_files
+  if [ -z "${SPARED:-}" ]; then
+    surplus_backups "$database" "$name" | delete_files
+  elif [ "$SPARED" != all ]; then
+    surplus_release_backups "$database" "$name" | delete_files
+  fi
   echo "stored $NAMESPACE/$APP/$name" >"$RESULT"
 }
 

@@ -71,14 +71,19 @@ pub fn read<'a>(
 /// is allowed, since that is what a revert does.
 fn check_default_name(observed: &Observed, login: &Login, ledger: &Ledger) -> Result<(), Problem> {
     let in_force = LoginNames::in_force(observed);
-    if in_force
-        .as_ref()
-        .is_some_and(|it| it.database == login.database)
+    let name = tag(&login.database);
+    let is_the_last_used = ledger
+        .databases
+        .first()
+        .is_some_and(|used| used.name == name);
+    if is_the_last_used
+        || in_force
+            .as_ref()
+            .is_some_and(|it| it.database == login.database)
     {
         return Ok(());
     }
     let has_new_user = in_force.is_some_and(|it| it.user != login.user);
-    let name = tag(&login.database);
     let is_unknown =
         !ledger.databases.is_empty() && ledger.databases.iter().all(|used| used.name != name);
     if !has_new_user && !is_unknown {
