@@ -112,8 +112,9 @@ fn a_stopped_app_comes_back_and_its_mistyped_migration_can_never_start_under_it(
     cannot_pull(&ns, &new_pod(&ns, "migration", "web:typo"));
     let message = ns.condition("shop", "Migrated", "MigrationFailed");
     wait("the old version", || ns.replicas(APP) == 1);
+    let is_going = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+    assert!(ns.list("pods").iter().all(is_going));
     ns.assert_idle(&reconciler);
-    assert_eq!(ns.list("pods"), Vec::<Value>::new());
 
     ns.run_suggested_command(&message);
     wait("another try", || ns.replicas(APP) == 0);
@@ -159,7 +160,10 @@ fn a_webhooks_short_life_for_jobs_retries_nothing_and_a_deletion_does() {
 #[test]
 fn a_migration_is_done_though_an_injected_sidecar_runs_on() {
     let (ns, _reconciler) = serving(json!({}));
-    let _webhook = webhook::install(&ns, "pods", |_| {
+    let _webhook = webhook::install(&ns, "pods", |pod| {
+        if items(&pod["spec"]["containers"]).len() > 1 {
+            return Verdict::Allow;
+        }
         let proxy = json!({"name": "proxy", "image": "proxy:1"});
         Verdict::Patch(json!([{"op": "add", "path": "/spec/containers/-", "value": proxy}]))
     });

@@ -28,11 +28,11 @@ pub fn configured(
     }
 
     for_each_container(&mut template, |container| {
-        inject_settings(container, &[], departed)
+        drop_settings(container, departed)
     });
     for binding in services.iter().filter_map(|service| service.ready()) {
         for_each_container(&mut template, |container| {
-            inject_settings(container, &binding.sources, departed);
+            inject_settings(container, &binding.sources);
             add_variables(container, &binding.variables);
         });
         for mount in &binding.mounts {
@@ -59,15 +59,19 @@ fn edit_list(parent: &mut Value, field: &str, change: impl FnOnce(&mut Vec<Value
     set(parent, field, list.into());
 }
 
+fn drop_settings(container: &mut Value, departed: &BTreeSet<Ref>) {
+    let stays = |entry: &Value| pod::env_source(entry).is_none_or(|it| !departed.contains(&it));
+    edit_list(container, "envFrom", |entries| entries.retain(stays));
+}
+
 /// Ours go first, so that the user's own win.
-fn inject_settings(container: &mut Value, sources: &[Ref], departed: &BTreeSet<Ref>) {
+fn inject_settings(container: &mut Value, sources: &[Ref]) {
     let stays = |entry: &Value| match pod::env_source(entry) {
         // With a prefix, it gives other variables than our entry for the same object does.
         Some(source) if sources.contains(&source) => {
             entry["prefix"].as_str().is_some_and(|it| !it.is_empty())
         }
-        Some(source) => !departed.contains(&source),
-        None => true,
+        _ => true,
     };
     edit_list(container, "envFrom", |entries| {
         entries.retain(stays);

@@ -148,11 +148,17 @@ impl<'a> Observed<'a> {
 
     /// [`Self::known`], or else what a search has found under that name.
     pub fn known_or_found(&self, target: &Ref) -> Option<&'a Object> {
+        let is_it = |it: &&Object| it.kind == target.kind && it.name() == target.name;
+        let found = self.all_found().into_iter().find(is_it);
+        found.or_else(|| self.known(target))
+    }
+
+    /// What the searches so far have found, of those whose answers are fresh enough to act on.
+    pub(super) fn all_found(&self) -> Vec<&'a Object> {
         let reads = self.reads.borrow();
         let searches = reads.searches.iter().filter(|it| !it.only_explains());
-        let mut found = searches.filter_map(|it| self.view.found.get(it)).flatten();
-        let is_it = |it: &&Object| it.kind == target.kind && it.name() == target.name;
-        found.find(is_it).or_else(|| self.known(target))
+        let answers = searches.filter_map(|it| self.view.found.get(it));
+        answers.flatten().collect()
     }
 
     /// How long ago that was. Zero for a time that is not known, or that another clock puts in

@@ -50,8 +50,8 @@ impl<'a> Observed<'a> {
             return false;
         };
         let is_a_parent = |it: &&Object| it.kind.is_workload() && it.uid() == parent;
-        let mut parents = self.all_known().filter(is_a_parent);
-        parents.any(|parent| self.owns(parent) || parent.family() == Some(self.name))
+        let mut parents = self.all_known().chain(self.all_found()).filter(is_a_parent);
+        parents.any(|parent| parent.family() == Some(self.name) || self.is_of_the_family(parent))
     }
 
     pub fn ownership(&self, target: &Ref) -> Ownership<'a> {

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::metadata;
+use super::service;
 use crate::api::{Expose, MAX_HOSTS, ServiceOverlay, given};
 use crate::objects::{items, names};
-use crate::plan::app::service;
 
 const MAX_HOSTS_OF_HTTP_ROUTE: usize = 16;
 

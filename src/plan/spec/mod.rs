@@ -10,6 +10,7 @@ mod idle_fields;
 mod limits;
 mod metadata;
 mod nulls;
+pub mod service;
 mod settings;
 mod shapes;
 mod template;
