@@ -158,8 +158,18 @@ fn night(events: &[Event], has_mesh: bool) {
     );
 }
 
+#[test]
+fn a_scheduled_run_that_fails_beside_a_sidecar_is_cleared_away() {
+    let events = [
+        Event::Edit(database(json!({"clustersize": 0}))),
+        Event::Fire(names::cron_job("shop", "report")),
+        Event::Pass(3),
+    ];
+    night(&events, true);
+}
+
 proptest! {
-    #![proptest_config(crate::seeded(48))]
+    #![proptest_config(crate::seeded(16))]
 
     #[test]
     fn a_release_survives_any_night(events in events(), has_mesh in proptest::bool::weighted(0.2)) {

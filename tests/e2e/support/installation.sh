@@ -54,12 +54,8 @@ patches:
   - target: {kind: Deployment}
     patch: |
       - {op: replace, path: /spec/template/spec/containers/0/image, value: "$image"}
+      - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--rclone-image=$rclone_image"}
 YAML
-  # 0.1.0 has no such flag.
-  if [[ -z $release ]]; then
-    echo "      - {op: add, path: /spec/template/spec/containers/0/args/-," \
-      "value: \"--rclone-image=$rclone_image\"}" >>"$overlay/kustomization.yaml"
-  fi
   kubectl kustomize "$overlay"
 }
 
