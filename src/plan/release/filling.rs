@@ -92,9 +92,13 @@ fn fill<'a>(now: &Standing<'a>, means: &Means) -> Phase<'a> {
     {
         // What first filled a database may be long gone by the time that it is recovered.
         if own.as_ref().is_none_or(|own| own.since.is_none()) {
+            let and = match now.data.loss {
+                Some(_) => " and set a new dbname",
+                None => "",
+            };
             let message = format!(
                 "there is no {claim} to restore from; give the backups' place in restore, \
-                 or remove restore to start with an empty database"
+                 or remove restore{and} to start with an empty database"
             );
             return Phase::Stalled(
                 Problem::database(Reason::RestoreFailed, message).resting_on(claim, None),

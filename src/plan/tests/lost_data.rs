@@ -55,11 +55,13 @@ fn the_app_its_jobs_and_its_backups_wait_until_a_person_decides() {
 #[test]
 fn an_app_with_no_migration_and_no_backups_waits_too() {
     for lose in losses() {
-        let cluster = lost(json!({"migrate": null}), lose);
+        let mut cluster = lost(json!({"migrate": null}), lose);
         assert_eq!(
             (cluster.reason(Ready), cluster.images().len()),
             ("DataLost".into(), 0)
         );
+        cluster.ship(database(json!({"restore": {}})));
+        cluster.assert_says(Ready, "RestoreFailed", "and set a new dbname");
     }
 }
 
