@@ -45,7 +45,10 @@ pub fn build(
             problems.extend(keep_storage(&mut spec["storage"], live));
             problems.extend(keep_bootstrap(&mut spec, live));
         }
-        None => add_login_to_bootstrap(&mut spec, app, login),
+        None => {
+            add_login_to_bootstrap(&mut spec, app, login);
+            add_locale(&mut spec);
+        }
     }
 
     let hibernation = if database.instances() == 0 {
@@ -170,6 +173,37 @@ fn add_login_to_bootstrap(spec: &mut Value, app: &str, login: &LoginNames) {
         "secret": {"name": login::secret_name(app, &login.user).name},
     });
     json_patch::merge(&mut spec["bootstrap"][method], &ours);
+}
+
+/// The operator's default is C, where the built-in database has en_US. Its minimal images have no
+/// such locale, and ICU's comes closest.
+fn add_locale(spec: &mut Value) {
+    let is_minimal = spec["imageName"]
+        .as_str()
+        .is_some_and(|it| it.contains("-minimal"))
+        || spec["imageCatalogRef"]["name"]
+            .as_str()
+            .is_some_and(|it| it.contains("minimal"));
+    let Some(initdb) = spec
+        .pointer_mut("/bootstrap/initdb")
+        .filter(|it| it.is_object())
+    else {
+        return;
+    };
+    let is_about_text = |field: &str| {
+        field.to_lowercase().contains("locale") || ["encoding", "options"].contains(&field)
+    };
+    let is_chosen = |(field, value): (&String, &Value)| is_about_text(field) && value != "UTF8";
+    if entries(initdb).any(is_chosen) {
+        return;
+    }
+    let locale = match is_minimal {
+        true => {
+            json!({"localeProvider": "icu", "icuLocale": "en-US", "localeCollate": "C.utf8", "localeCType": "C.utf8"})
+        }
+        false => json!({"localeCollate": "en_US.utf8", "localeCType": "en_US.utf8"}),
+    };
+    json_patch::merge(initdb, &locale);
 }
 
 fn major_version(spec: &Value) -> Option<u32> {
