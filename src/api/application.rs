@@ -137,7 +137,7 @@ pub struct Database {
 #[x_kube(validation = Rule::new("!has(self.cloudNativePG) || has(self.provider) && self.provider == 'CloudNativePG'")
     .message("cloudNativePG needs provider: CloudNativePG"))]
 pub struct DatabaseSpec {
-    /// Who runs the database. The default is Builtin. It cannot change while the other one has data.
+    /// Who runs the database. The default is Builtin, and with External, secret says where it is. It cannot change while the other one has data.
     pub provider: Option<DatabaseProvider>,
     /// The database's name, unless the secret or the configmap sets POSTGRES_DB. The default is the user's name.
     pub dbname: Option<String>,
@@ -155,7 +155,7 @@ pub struct DatabaseSpec {
     pub configmap: Option<Embedded>,
     /// Credentials for the database and the app. A name with no data refers to a Secret of your own.
     pub secret: Option<Embedded>,
-    /// A Debian-based PostgreSQL image. The default is postgres:18-trixie, chosen once for each database. With CloudNativePG, one of its images.
+    /// A Debian-based PostgreSQL image. The default is postgres:18-trixie, chosen once for each database. With CloudNativePG, one of its images. With External, one of the server's major version, for the Jobs.
     pub image: Option<String>,
     /// The volumes' storage class. It cannot change later.
     pub storage_class_name: Option<String>,
@@ -208,6 +208,7 @@ pub struct DatabaseSpec {
 pub enum DatabaseProvider {
     Builtin,
     CloudNativePG,
+    External,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
@@ -301,6 +302,10 @@ impl DatabaseSpec {
 
     pub fn is_cloud_native_pg(&self) -> bool {
         self.provider == Some(DatabaseProvider::CloudNativePG)
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.provider == Some(DatabaseProvider::External)
     }
 
     pub fn wants_superuser(&self) -> bool {

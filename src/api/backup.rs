@@ -21,12 +21,15 @@ pub struct Backup {
     pub schedule: String,
     /// The schedule's time zone, such as Europe/Berlin. The default is the cluster's.
     pub time_zone: Option<String>,
-    /// How many backups of this database to keep. The default is 7.
+    /// How many scheduled and manual backups of this database to keep. The default is 7.
     #[schemars(range(min = 1))]
     pub keep: Option<i32>,
+    /// For how many releases that changed an image to keep the backup from before their migration. The default is 3.
+    #[schemars(range(min = 0, max = 100))]
+    pub keep_releases: Option<i32>,
     /// Whether each dump is restored into a scratch server before it counts. The default is true.
     pub verify: Option<bool>,
-    /// The size of the claim <app>-backups. The default is disksize.
+    /// The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "size")]
     pub size: Option<IntOrString>,
@@ -41,10 +44,16 @@ pub struct Backup {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
-#[x_kube(validation = Rule::new("!has(self.claim) || !has(self.remote) && !has(self.secret)")
-    .message("give either a claim, or a remote with its secret"))]
+#[x_kube(
+    validation = Rule::new("!has(self.claim) || !has(self.remote) && !has(self.secret)")
+        .message("give either a claim, or a remote with its secret"),
+    validation = Rule::new("!has(self.backup) || !has(self.before)")
+        .message("give either backup or before")
+)]
 pub struct Restore {
-    /// Use the newest backup at or before this time, such as 2026-03-01T14:00:00Z. When absent, the newest of all.
+    /// Use exactly this backup, by its name as the status gives it. With neither this nor before, the newest is used.
+    pub backup: Option<String>,
+    /// Use the newest backup by this time, such as 2026-03-01T14:00:00Z, of the database that the app used then.
     pub before: Option<String>,
     /// Whose backups to use, as NAMESPACE/NAME. The default is this Application's.
     pub from: Option<String>,

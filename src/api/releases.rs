@@ -19,10 +19,10 @@ pub struct Release {
     /// How its last migration ended. It is absent if none has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration: Option<MigrationResult>,
-    /// The backup from before its migration first ran.
+    /// The backup from before its migration first ran, as restore.backup takes it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup: Option<String>,
-    /// When that backup began, which is the time to give as restore.before.
+    /// When that backup began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_time: Option<Time>,
     /// The reconciler's own notes on it.
@@ -79,6 +79,14 @@ pub struct ReleaseRecord {
     /// Its rollout has been complete.
     #[serde(skip_serializing_if = "is_false")]
     pub served: bool,
+    /// What has been migrated for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migrated: Option<MigrationMarks>,
+    /// It began with a restore, whose backup also serves as the one before its migration.
+    #[serde(skip_serializing_if = "is_false")]
+    pub restored: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
     /// The UID of the last Job that has backed up for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_job: Option<String>,
@@ -86,6 +94,22 @@ pub struct ReleaseRecord {
     pub attempt: Option<MigrationAttempt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<JobRefusal>,
+}
+
+/// Hashes of a version that leave its database out, so that they hold for a copy too.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MigrationMarks {
+    pub version: String,
+    /// Of the part that counts under `when: NewImage`.
+    pub images: String,
+}
+
+/// Keeps the backup of a release that went wrong.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// None until a later release serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
 }
 
 /// The server has refused a Job for which the app was stopped. Each try would stop it again.

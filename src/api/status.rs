@@ -62,7 +62,7 @@ pub struct ApplicationStatus {
     /// A hash for each set of images whose migration has succeeded, with its command and its database.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub migrated_images: Vec<String>,
-    /// The last ten releases, newest first, and any older one that serves or that a warning names.
+    /// The last ten releases, newest first, and any older one that serves, that a warning names or whose backup is pinned.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<Release>,
     /// The release that serves. It is absent while none does.
@@ -136,6 +136,7 @@ pub enum NoticeReason {
     RunStuck,
     OldLogins,
     DataReplaced,
+    NotRestored,
 }
 
 impl Notice {
@@ -151,7 +152,7 @@ impl Notice {
         use NoticeReason::*;
         matches!(
             self.reason.parse(),
-            Ok(RunFailed | RunStuck | OldLogins | DataReplaced)
+            Ok(RunFailed | RunStuck | OldLogins | DataReplaced | NotRestored)
         )
     }
 }
@@ -242,6 +243,13 @@ impl ApplicationStatus {
         };
         if let (Some(database), Some(planned)) = (&mut status.database, &planned.database) {
             database.last_backup_time = planned.last_backup_time.clone();
+        }
+        // It goes with that time, since the Jobs from before then are not read again.
+        if let Some(backups) = planned.condition(ConditionType::BackupReady) {
+            let stored = status.conditions.iter_mut();
+            for condition in stored.filter(|it| it.type_ == backups.type_) {
+                condition.clone_from(backups);
+            }
         }
         status
     }

@@ -30,7 +30,14 @@ pub async fn run(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()>
         return Err(Error::Message(format!("the backup failed: {cause}")));
     }
     match outcome::report(&pods) {
-        Some(Report::Stored { name, time }) => {
+        Some(Report::Stored {
+            name,
+            time,
+            remarks,
+        }) => {
+            if let Some(text) = remarks.text() {
+                logging::note(&text);
+            }
             output::print(&format!("Stored {name}, as of {time}.\n"))
         }
         Some(_) => Err(Error::Message(

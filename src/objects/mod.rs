@@ -1,6 +1,7 @@
 //! The Kubernetes objects around an Application, and what is known about each kind.
 
 mod assigned;
+pub mod backup_file;
 pub mod cloudnativepg;
 mod field_path;
 mod hidden;

@@ -73,6 +73,14 @@ pub const LOGINS: &str = "example.delivion.de/logins";
 /// On the primary's claim or the Cluster, followed by a hash of a database's name: the backup that it was restored
 /// from, or "skipped".
 pub const RESTORED: &str = "example.delivion.de/restored-";
+/// On the claim for backups: the default size that it has refused to grow to.
+pub const CANNOT_GROW: &str = "example.delivion.de/cannot-grow-to";
+/// On the StatefulSet: which databases its running primary makes without a restart.
+pub const KNOWN_NAMES: &str = "example.delivion.de/known-names";
+/// On a Job that looks for tables: a hash of `restore`, which says what backup it looks for too.
+pub const SOUGHT: &str = "example.delivion.de/sought";
+/// On a backup's Job: a hash of what its scripts read from their ConfigMap in order to verify.
+pub const VERIFICATION: &str = "example.delivion.de/verification";
 /// On the primary's claim: how often its data was found to be gone.
 pub const EMPTIED: &str = "example.delivion.de/emptied";
 /// On the connection Secret, and on the primary's claim or the Cluster: a copy of `status.ledger`.
@@ -89,11 +97,13 @@ pub const SERVER_CONTAINER: &str = "postgres";
 /// The sidecar that keeps a migration and a dump apart.
 pub const LOCK_CONTAINER: &str = "wait-for-dumps";
 /// The init containers of the Jobs that run our scripts, and their other containers.
-pub const FIRST_STEPS: [&str; 3] = ["dump", "fetch-own", "fetch"];
+pub const FIRST_STEPS: [&str; 4] = ["dump", "fetch-own", "fetch", "check-last"];
 pub const LAST_STEPS: [&str; 5] = ["store", "check", "restore", "watch", "logins"];
 
 /// The volume of the external secret in the app's pods.
 pub const SECRET_VOLUME: &str = "externalsecret";
+/// The one with the certificate to verify the database against.
+pub const AUTHORITY_VOLUME: &str = "database-authority";
 pub const PASSWORD: &str = "POSTGRES_PASSWORD";
 
 pub const FINALIZER: &str = "example.delivion.de/delete-volumes";

@@ -3,10 +3,10 @@
 use k8s_openapi::api::core::v1::{KeyToPath, SecretVolumeSource, Volume};
 use serde_json::json;
 
-use crate::objects::Ref;
+use crate::objects::{Ref, names};
 use crate::plan::model::Mount;
 
-pub const VOLUME: &str = "database-authority";
+pub const VOLUME: &str = names::AUTHORITY_VOLUME;
 pub const DIRECTORY: &str = "/database-authority";
 pub const FILE: &str = "ca.crt";
 

@@ -191,7 +191,7 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
     let wanted = Wanted::resolve(app, observed, provider);
     let standing = Standing::of(app, observed, &wanted);
 
-    let keys = keys::plan(app, observed, provider.is_ours());
+    let keys = keys::plan(app, observed, provider.has_connection());
     let secret = external_secret::plan(app, observed, &keys.keys);
     let references = database::release_references(app, observed);
     let (ledger, ledger_once_serving) = standing.ledgers();
@@ -223,24 +223,23 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
     let pods = release::pods(&phase, &standing, &means);
     let workloads = app::plan(app, observed, pods);
     let logins = release::logins::plan(&standing, &means, pods, &workloads.intent, &mut ledger);
-    let backups = backup::plan(
-        app,
-        observed,
-        means.jobs,
-        standing.needs_jobs(),
-        standing.is_serving_lost_data(),
-    );
+    let history = standing.summary(&phase, workloads.has_template);
+    let scripts = standing
+        .needs_jobs()
+        .then(|| backup::scripts(app, &standing.facts(&history), &ledger));
+    let backups = backup::plan(app, observed, means.jobs, standing.is_serving_lost_data());
 
     // The order of the intents is the order of the writes. A namesake's leftovers make room first,
     // and configuration comes before the workloads that use it. Pruning is last.
     let intents = [
-        standing.checkpoint(&ledger),
+        standing.checkpoint(&ledger, &history),
         lifecycle::shield_data_and_delete_leftovers(observed),
         lifecycle::finalizer(app.object),
         references,
         keys.intent,
         database.intent,
         secret.intent,
+        scripts.unwrap_or_default(),
         backups,
         release::act(&phase, &standing),
         workloads.intent,
@@ -254,7 +253,7 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
         notices: [app.idle_fields(), converged.notices].concat(),
         former_children: departed.to_remember,
         last_fetch: secret.last_fetch,
-        history: standing.summary(&phase, workloads.has_template),
+        history,
         ledger,
     };
     let status = status::planned(app, observed, &converged.problems, &standing, findings);

@@ -134,7 +134,10 @@ fn add_backups(plan: &mut StatusPlan, application: &Object, observed: &Observed)
     let history = backup::history(observed);
     database.last_backup_time = history.last_backup.map(Time);
     let cause = history.problem.as_ref();
-    let condition = condition(application, observed, ConditionType::BackupReady, cause);
+    let mut condition = condition(application, observed, ConditionType::BackupReady, cause);
+    if cause.is_none() {
+        condition.message = history.remarks;
+    }
     plan.status.conditions.push(condition);
     plan.look_again = plan.look_again.into_iter().chain(history.look_again).min();
 }

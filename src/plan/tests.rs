@@ -1,9 +1,11 @@
 //! Tables and properties over the whole planner.
 
 mod app;
+mod backups;
 mod bad_nights;
 mod cluster;
 mod database;
+mod external_database;
 mod external_secret;
 mod lost_data;
 mod migration;
@@ -12,6 +14,7 @@ mod releases;
 mod restore;
 mod revision;
 mod shapes;
+mod storage;
 mod under_way;
 pub mod world;
 

@@ -26,6 +26,8 @@ pub fn warning(view: &View, action: &Action) -> Option<String> {
         (Verb::Update, _) if is_connection && leads_to_another_database(action) => {
             let content = if will_restore {
                 "which is restored from a backup"
+            } else if application.text("/spec/database/spec/provider") == "External" {
+                "if that has tables"
             } else {
                 "which is empty unless it was used before"
             };
@@ -50,9 +52,11 @@ fn is_kept(view: &View, object: &Object) -> bool {
 }
 
 fn leads_to_another_database(action: &Action) -> bool {
-    let name = |secret: &Option<Object>| secret.as_ref()?.data().0.remove("PGDATABASE");
-    let before = name(&action.before);
-    before.is_some() && before != name(&action.after)
+    ["PGHOST", "PGPORT", "PGDATABASE"].into_iter().any(|key| {
+        let value = |secret: &Option<Object>| secret.as_ref()?.data().0.remove(key);
+        let before = value(&action.before);
+        before.is_some() && before != value(&action.after)
+    })
 }
 
 fn does(actions: &[Action], verb: Verb, target: &Ref) -> bool {

@@ -104,15 +104,22 @@ fn rolled_out(workload: &Object) -> Value {
     })
 }
 
-/// A database that the app runs on has tables, and any other has none.
+/// A database that the app runs on has tables, and so has one that it moves to with no restore.
 fn pod_that_succeeded(view: &View, job: &Object) -> Object {
     let deployment = view.get(&names::deployment(&view.id.name));
     let is_in_use = deployment.is_some_and(|it| it.annotation(names::PAUSED).is_none());
+    let next = names::next_connection(&view.id.name).name;
+    let is_for_the_next =
+        job.at("/spec/template/spec/containers/0/envFrom/0/secretRef/name") == &next;
+    let restores = view
+        .application
+        .as_ref()
+        .is_some_and(|it| it.at("/spec/database/spec/restore").is_object());
     let message = match Role::of(job) {
         Some(Role::Backup) => format!("stored {BACKUP}"),
         Some(Role::Restore) => format!("restored {BACKUP}"),
         _ if job.role_label() == Some(names::LOGINS_ROLE) => "logins".into(),
-        _ if is_in_use => "has-tables".into(),
+        _ if is_in_use && !(restores && is_for_the_next) => "has-tables".into(),
         _ => "no-tables".into(),
     };
     let container =

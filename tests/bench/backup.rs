@@ -85,11 +85,9 @@ fn measure(s3: &S3, megabytes: u32) {
         "shop",
         database(json!({"dbname": "restored", "restore": {}})),
     );
-    wait("the new name", || {
-        node.connection()["PGDATABASE"] == "restored"
-    });
-    primary.stop();
-    let _primary = start(&node);
+    ns.synced("shop");
+    ns.roll_out("statefulsets/shop-statefulset");
+    primary.refresh_login();
     node.run_job("restore-check");
     run_job(&node, "restore").print("restore");
     let accounts = node.sql(0, "SELECT count(*) / 100000 FROM pgbench_accounts");

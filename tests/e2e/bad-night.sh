@@ -89,7 +89,7 @@ scenario() {
 
   step "go back with the data"
   edit_app shop /spec/database/spec/dbname shop_2 \
-    /spec/database/spec/restore "{before: '$(status_of '{.status.releases[1].backupTime}')'}"
+    /spec/database/spec/restore "{backup: '$(status_of '{.status.releases[1].backup}')'}"
   expect_ready shop
   expect "the warning has ended" prints "" schema
   eventually "it answers" prints 200 api_keys

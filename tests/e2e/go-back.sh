@@ -7,6 +7,10 @@ status_field() {
   kubectl get appr shop -o jsonpath="{.status.database.$1}"
 }
 
+server_pod() {
+  kubectl get pod shop-statefulset-0 -o jsonpath='{.metadata.uid} {.status.containerStatuses[0].restartCount}'
+}
+
 scenario() {
   step "start an app with a row"
   create_app_with_database shop "parameters: {max_connections: 50}"
@@ -26,9 +30,12 @@ scenario() {
   expect "the row is gone" prints 0 app_sql shop "SELECT count(*) FROM orders"
 
   step "go back"
+  local server
+  server=$(server_pod)
   edit_app shop /spec/migrate "{command: [psql, -c, 'TABLE orders']}" \
     "$settings/dbname" shop_2 \
-    "$settings/restore" "{before: '$(status_field migrationBackup.time)'}"
+    "$settings/restore" "{backup: '$(kubectl get appr shop -o jsonpath='{.status.releases[0].backup}')'}"
   expect_ready shop
+  expect "the database has not restarted" prints "$server" server_pod
   expect "the row is back" prints apple app_sql shop "SELECT item FROM orders"
 }

@@ -156,6 +156,9 @@ impl<'a> Node<'a> {
         let mut command = Command::new(program);
         command
             .env_clear()
+            // As in the official image.
+            .env("LANG", "en_US.utf8")
+            .env("LOCPATH", tool("locales"))
             .envs(env)
             .env("PATH", self.search_path())
             .env("LD_LIBRARY_PATH", tool("lib"))
@@ -197,6 +200,12 @@ impl<'a> Node<'a> {
     /// What an entry of `envFrom` gives.
     fn variables_from(&self, source: &Value) -> Env {
         match source["secretRef"]["name"].as_str() {
+            Some(secret)
+                if source["secretRef"]["optional"] == true
+                    && !self.ns.has(&format!("secrets/{secret}")) =>
+            {
+                Env::new()
+            }
             Some(secret) => self.ns.secret(secret),
             None => self.config_map(&text(&source["configMapRef"]["name"])),
         }
@@ -449,6 +458,10 @@ impl Pod<'_> {
         });
         self.probe("/livenessProbe").ok();
         self
+    }
+
+    pub fn socket_dir(&self) -> &str {
+        &self.env["SOCKET_DIR"]
     }
 
     fn is_running(&mut self) -> bool {

@@ -23,7 +23,10 @@ impl S3 {
         let address = format!("{}.1", new_network());
         let credentials = json!([{"accessKey": "shop", "secretKey": S3_KEY}]);
         let user = json!({"name": "shop", "credentials": credentials, "actions": ["Admin"]});
-        let config = json!({"identities": [user]});
+        let keys = json!([{"accessKey": "confined", "secretKey": S3_KEY}]);
+        let actions = ["Read", "Write", "List"].map(|it| format!("{it}:backups/all/*/shop/*"));
+        let confined = json!({"name": "confined", "credentials": keys, "actions": actions});
+        let config = json!({"identities": [user, confined]});
         fs::write(dir.path().join("s3.json"), config.to_string()).unwrap();
 
         // Its parts reach each other by sockets in /tmp that are named after their ports.
@@ -66,6 +69,13 @@ impl S3 {
         let variable =
             |(name, value): (&str, &str)| (format!("RCLONE_CONFIG_S3_{name}"), value.into());
         settings.map(variable).into()
+    }
+
+    /// The same with keys for nothing but `backups/all/NAMESPACE/shop/*`.
+    pub fn confined_login(&self) -> BTreeMap<String, String> {
+        let mut login = self.login();
+        login.insert("RCLONE_CONFIG_S3_ACCESS_KEY_ID".into(), "confined".into());
+        login
     }
 
     pub fn rclone(&self, arguments: &[&str]) -> Output {

@@ -144,9 +144,16 @@ spec:
                         nullable: true
                         properties:
                           keep:
-                            description: How many backups of this database to keep. The default is 7.
+                            description: How many scheduled and manual backups of this database to keep. The default is 7.
                             format: int32
                             minimum: 1.0
+                            nullable: true
+                            type: integer
+                          keepReleases:
+                            description: For how many releases that changed an image to keep the backup from before their migration. The default is 3.
+                            format: int32
+                            maximum: 100.0
+                            minimum: 0.0
                             nullable: true
                             type: integer
                           remote:
@@ -161,7 +168,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: The size of the claim <app>-backups. The default is disksize.
+                            description: The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold.
                             maxLength: 32
                             nullable: true
                             x-kubernetes-int-or-string: true
@@ -284,7 +291,7 @@ spec:
                         nullable: true
                         type: array
                       image:
-                        description: A Debian-based PostgreSQL image. The default is postgres:18-trixie, chosen once for each database. With CloudNativePG, one of its images.
+                        description: A Debian-based PostgreSQL image. The default is postgres:18-trixie, chosen once for each database. With CloudNativePG, one of its images. With External, one of the server's major version, for the Jobs.
                         nullable: true
                         type: string
                       imagePullSecrets:
@@ -311,10 +318,11 @@ spec:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                       provider:
-                        description: Who runs the database. The default is Builtin. It cannot change while the other one has data.
+                        description: Who runs the database. The default is Builtin, and with External, secret says where it is. It cannot change while the other one has data.
                         enum:
                         - Builtin
                         - CloudNativePG
+                        - External
                         - null
                         nullable: true
                         type: string
@@ -326,8 +334,12 @@ spec:
                         description: Fills the database from a backup, once, and only if it has no tables. Until then the app has no pods.
                         nullable: true
                         properties:
+                          backup:
+                            description: Use exactly this backup, by its name as the status gives it. With neither this nor before, the newest is used.
+                            nullable: true
+                            type: string
                           before:
-                            description: Use the newest backup at or before this time, such as 2026-03-01T14:00:00Z. When absent, the newest of all.
+                            description: Use the newest backup by this time, such as 2026-03-01T14:00:00Z, of the database that the app used then.
                             nullable: true
                             type: string
                           claim:
@@ -350,6 +362,8 @@ spec:
                         x-kubernetes-validations:
                         - message: give either a claim, or a remote with its secret
                           rule: "!has(self.claim) || !has(self.remote) && !has(self.secret)"
+                        - message: give either backup or before
+                          rule: "!has(self.backup) || !has(self.before)"
                       secret:
                         description: Credentials for the database and the app. A name with no data refers to a Secret of your own.
                         nullable: true
@@ -908,15 +922,15 @@ spec:
                 nullable: true
                 type: integer
               releases:
-                description: The last ten releases, newest first, and any older one that serves or that a warning names.
+                description: The last ten releases, newest first, and any older one that serves, that a warning names or whose backup is pinned.
                 items:
                   properties:
                     backup:
-                      description: The backup from before its migration first ran.
+                      description: The backup from before its migration first ran, as restore.backup takes it.
                       nullable: true
                       type: string
                     backupTime:
-                      description: When that backup began, which is the time to give as restore.before.
+                      description: When that backup began.
                       format: date-time
                       nullable: true
                       type: string

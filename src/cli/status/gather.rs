@@ -21,6 +21,8 @@ pub struct Summary {
     pub replicas: i64,
     pub ready_replicas: i64,
     pub database: Option<DatabaseStatus>,
+    #[serde(skip)]
+    pub is_database_external: bool,
     pub conditions: Vec<Condition>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<Release>,
@@ -109,6 +111,7 @@ fn summarise(application: &Object) -> Summary {
     let status = ApplicationStatus::of(application);
     let wanted_pods = application.at("/spec/replicas").as_i64();
     let wanted_instances = application.at("/spec/database/spec/clustersize").as_i64();
+    let is_external = application.text("/spec/database/spec/provider") == "External";
     Summary {
         namespace: application.namespace().into(),
         name: application.name().into(),
@@ -116,9 +119,11 @@ fn summarise(application: &Object) -> Summary {
         replicas: wanted_pods.or(status.replicas).unwrap_or_default(),
         ready_replicas: status.ready_replicas.unwrap_or_default(),
         database: status.database.map(|database| DatabaseStatus {
-            replicas: wanted_instances.unwrap_or(1),
+            replicas: wanted_instances.unwrap_or(if is_external { 0 } else { 1 }),
+
             ..database
         }),
+        is_database_external: is_external,
         conditions: status.conditions,
         releases: status.releases,
         notices: status.notices,

@@ -34,6 +34,7 @@ fn row(summary: &Summary) -> [String; COLUMNS.len()] {
     let reason = if verdict.ready { "" } else { &verdict.reason };
     let pods = format!("{}/{}", summary.ready_replicas, summary.replicas);
     let database = match &summary.database {
+        Some(_) if summary.is_database_external => "external".into(),
         Some(database) => format!("{}/{}", database.ready_replicas, database.replicas),
         None => "-".into(),
     };
@@ -55,7 +56,12 @@ pub fn tree(summary: &Summary) -> String {
         let note = |notice: &Notice| wrap("", &format!("Note: {}", notice.message));
         sections.push(summary.notices.iter().map(note).collect());
     }
-    sections.extend(summary.database.as_ref().and_then(backup_lines));
+    sections.extend(
+        summary
+            .database
+            .as_ref()
+            .and_then(|it| backup_lines(it, &summary.releases)),
+    );
     if !summary.events.is_empty() {
         let lines: String = summary.events.iter().map(event_lines).collect();
         sections.push(format!("Latest warnings:\n{lines}"));
@@ -83,7 +89,7 @@ fn release_lines(releases: &[Release]) -> Option<String> {
     Some(text)
 }
 
-fn backup_lines(database: &DatabaseStatus) -> Option<String> {
+fn backup_lines(database: &DatabaseStatus, releases: &[Release]) -> Option<String> {
     let mut text = String::new();
     if let Some(time) = &database.last_backup_time {
         text += &format!("Last backup: {}\n", time.0);
@@ -93,7 +99,14 @@ fn backup_lines(database: &DatabaseStatus) -> Option<String> {
         .as_ref()
         .and_then(|it| it.time.as_ref())
     {
-        text += &format!("Backup to go back to: {}\n", time.0);
+        let its_release = releases
+            .iter()
+            .find(|it| it.backup_time.as_ref() == Some(time));
+        let name = its_release.and_then(|it| it.backup.clone());
+        text += &format!(
+            "Backup to go back to: {}\n",
+            name.unwrap_or_else(|| time.0.to_string())
+        );
     }
     if let Some(result) = &database.restore {
         text += &wrap("", &format!("Restore: {result}"));

@@ -106,7 +106,13 @@ pub fn logs_command(pods: &[&Object]) -> Option<String> {
             }
             // An app often fails because its database does, and never the other way round.
             let is_database = pod.label(names::DATABASE_POD).is_some();
-            let rank = (!has_failed, status.ready, is_database == status.ready);
+            let has_ended_well = state.end_of(name).is_some_and(|end| end.exit_code == 0);
+            let rank = (
+                has_ended_well,
+                !has_failed,
+                status.ready,
+                is_database == status.ready,
+            );
             candidates.push((rank, command));
         }
     }
@@ -125,6 +131,18 @@ mod tests {
         let status = json!({"phase": phase, "containerStatuses": [container]});
         let metadata = json!({"namespace": "ns", "name": name});
         Object::new(Kind::Pod, json!({"metadata": metadata, "status": status}))
+    }
+
+    #[test]
+    fn a_sidecar_that_has_ended_well_is_not_taken_for_the_trouble() {
+        let mut failed = pod("shop", "Failed", json!({"terminated": {"exitCode": 3}}));
+        let sidecar =
+            json!({"name": "lock", "ready": false, "state": {"terminated": {"exitCode": 0}}});
+        failed.json["status"]["initContainerStatuses"] = json!([sidecar]);
+        assert_eq!(
+            logs_command(&[&failed]).unwrap(),
+            "kubectl logs -n ns shop -c web"
+        );
     }
 
     #[test]

@@ -14,6 +14,8 @@ pub struct History {
     pub last_backup: Option<Timestamp>,
     /// For `BackupReady`.
     pub problem: Option<Problem>,
+    /// What that says while it is true.
+    pub remarks: String,
     pub look_again: Option<Duration>,
 }
 
@@ -36,6 +38,7 @@ pub fn history(observed: &Observed) -> History {
     let mut history = History {
         last_backup: remembered,
         problem: remembered_problem(observed, remembered),
+        remarks: remembered_remarks(observed),
         look_again: None,
     };
     // What began before the last good backup is no news, so a healthy app costs no read of pods.
@@ -55,12 +58,21 @@ fn remembered_problem(observed: &Observed, last_backup: Option<Timestamp>) -> Op
             Some(Problem::backup(Reason::BackupFailed, &stored.message))
         }
         _ if last_backup.is_some() => None,
-        _ => {
-            let (namespace, name) = (observed.namespace(), observed.name);
-            let message = format!("`app-reconciler backup -n {namespace} {name}` takes one now");
-            Some(Problem::backup(Reason::NoBackupYet, message))
-        }
+        _ => Some(no_backup_yet(observed)),
     }
+}
+
+/// It does not say that a Job found no tables, since a migration may have made some a moment later.
+fn no_backup_yet(observed: &Observed) -> Problem {
+    let (namespace, name) = (observed.namespace(), observed.name);
+    let message = format!("`app-reconciler backup -n {namespace} {name}` takes one now");
+    Problem::backup(Reason::NoBackupYet, message)
+}
+
+fn remembered_remarks(observed: &Observed) -> String {
+    let stored = observed.status.condition(ConditionType::BackupReady);
+    let stored = stored.filter(|it| it.status == "True");
+    stored.map(|it| it.message.clone()).unwrap_or_default()
 }
 
 impl History {
@@ -70,7 +82,7 @@ impl History {
         let pods = observed.search(Search::Pods(job::selector(job)));
         let job = Job::with_pods(job, pods);
         match &job.state {
-            State::Succeeded => self.take_report(outcome::report(pods)),
+            State::Succeeded => self.take_report(observed, outcome::report(pods)),
             State::Failed(ending) => {
                 let cause = outcome::explain(&job, ending);
                 let message = format!("the last backup failed: {cause}");
@@ -80,16 +92,14 @@ impl History {
         }
     }
 
-    fn take_report(&mut self, report: Option<Report>) {
+    fn take_report(&mut self, observed: &Observed, report: Option<Report>) {
         match report {
-            Some(Report::Stored { time, .. }) if Some(time) > self.last_backup => {
+            Some(Report::Stored { time, remarks, .. }) if Some(time) > self.last_backup => {
                 self.last_backup = Some(time);
                 self.problem = None;
+                self.remarks = remarks.text().unwrap_or_default();
             }
-            Some(Report::NoTables) => {
-                let message = "the database has no tables, so it is not backed up";
-                self.problem = Some(Problem::backup(Reason::NoBackupYet, message));
-            }
+            Some(Report::NoTables) => self.problem = Some(no_backup_yet(observed)),
             _ => {}
         }
     }

@@ -3,7 +3,6 @@
 //! Each pod has two steps that hand a dump over in `/work`. The one that speaks to the database
 //! never has the storage's keys, and the other never has the login.
 
-use k8s_openapi::api::batch::v1::{JobSpec, PodFailurePolicy, PodFailurePolicyRule};
 use k8s_openapi::api::core::v1::{
     Container, EnvVar, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, Volume,
 };
@@ -11,11 +10,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::outcome;
+use super::retries::LONGEST_BACKUP_SECONDS;
+use super::scratch;
 use crate::api::DatabaseSpec;
+use crate::objects::backup_file::stem;
 use crate::objects::{AppId, names};
 use crate::plan::authority;
-use crate::plan::job::{fail_on_eviction, fail_on_exit};
 use crate::plan::model::shape::shape_one_of_several;
 use crate::plan::model::{Observed, Tools, pod};
 use crate::plan::parts::{self, from_field, literal, mount, read_only_mount};
@@ -25,8 +25,6 @@ const WORK_DIR: &str = "/work";
 const VOLUME: &str = "backups";
 const OWN_VOLUME: &str = "own-backups";
 const BACKUPS_DIR: &str = "/backups";
-/// A backup that hangs would keep all later ones from starting.
-const LONGEST_BACKUP_SECONDS: i64 = 12 * 60 * 60;
 
 /// Builds the pod templates.
 pub struct Jobs<'a> {
@@ -47,10 +45,18 @@ pub struct OwnBackups<'a> {
     pub since: Option<Timestamp>,
 }
 
+/// Where a restore looks for its backup, in this order.
+#[derive(Default)]
+pub struct Source<'a> {
+    pub own: Option<OwnBackups<'a>>,
+    pub origin: Option<&'a Origin>,
+}
+
 impl<'a> Jobs<'a> {
     /// None while their pods would lack something of ours.
     pub fn of(app: &'a App, observed: &Observed<'a>, tools: &'a Tools) -> Option<Self> {
-        if !observed.can_apply(&super::scripts(app)) {
+        let scripts = names::backup_scripts(app.name);
+        if observed.ownership(&scripts).is_blocked() || observed.failure(&scripts).is_some() {
             return None;
         }
         Some(Self {
@@ -61,36 +67,33 @@ impl<'a> Jobs<'a> {
         })
     }
 
-    pub fn backup(&self, backups: &Backups) -> Value {
-        self.backup_with(backups, None)
+    pub fn login(&self) -> Option<&str> {
+        self.tools.login.as_deref()
     }
 
-    /// It leaves the scheduled backups alone, and replaces those from before earlier migrations,
-    /// but for the ones that began at the `spared` times. With None, it spares them all.
+    pub fn backup(&self, backups: &Backups) -> Value {
+        self.backup_with(backups, Vec::new())
+    }
+
+    /// `first_of` is set until the migration of a release with new images has run, and tells that
+    /// release from any other, also in an earlier history.
     pub fn backup_before_migration(
         &self,
         backups: &Backups,
-        spared: Option<Vec<Timestamp>>,
+        release: i64,
+        first_of: Option<String>,
     ) -> Value {
-        let names =
-            |times: Vec<Timestamp>| Vec::from_iter(times.into_iter().map(outcome::time_in_a_name));
-        let list = match spared.map(names) {
-            None => "all".into(),
-            Some(names) if names.is_empty() => "none".into(),
-            Some(names) => names.join(" "),
-        };
-        self.backup_with(backups, Some(literal("SPARED", &list)))
+        let mut variables = vec![literal("BEFORE_RELEASE", &release.to_string())];
+        variables.extend(first_of.map(|it| literal("FIRST_OF", &it)));
+        self.backup_with(backups, variables)
     }
 
-    fn backup_with(&self, backups: &Backups, more: Option<EnvVar>) -> Value {
-        let mut parameters = self.spec.parameters();
-        let libraries =
-            parameters.find(|(name, _)| name.eq_ignore_ascii_case("shared_preload_libraries"));
+    fn backup_with(&self, backups: &Backups, more: Vec<EnvVar>) -> Value {
         let dump = self.client(
             "dump",
             vec![
                 literal("VERIFY", &backups.verify.to_string()),
-                literal("LIBRARIES", &libraries.unwrap_or_default().1),
+                literal("LIBRARIES", &scratch::libraries(self.spec)),
                 literal("LONGEST_RUN", &LONGEST_BACKUP_SECONDS.to_string()),
             ],
         );
@@ -106,6 +109,22 @@ impl<'a> Jobs<'a> {
 
     pub fn check(&self) -> Value {
         self.inspection(names::RESTORE_CHECK_ROLE, "check")
+    }
+
+    /// [`Self::check`] for an app that is moving. Its first step looks into the database that the
+    /// app has, so `lead` has to take only the second one to the next.
+    pub fn check_both(&self, lead: impl FnOnce(&mut Value)) -> Value {
+        let first = vec![self.client("check-last", Vec::new())];
+        let mut template = self.pod(
+            names::RESTORE_CHECK_ROLE,
+            first,
+            self.client("check", Vec::new()),
+            Vec::new(),
+        );
+        let first = template["spec"]["initContainers"].take();
+        lead(&mut template);
+        template["spec"]["initContainers"] = first;
+        template
     }
 
     pub fn watch(&self) -> Value {
@@ -125,16 +144,38 @@ impl<'a> Jobs<'a> {
         )
     }
 
-    pub fn restore(&self, own: Option<&OwnBackups>, origin: Option<&Origin>) -> Value {
+    /// [`Self::check`] before a restore. If the database is empty, it fails unless there is a backup.
+    pub fn check_and_find(&self, source: &Source) -> Value {
+        let (mut finds, claims) = self.fetches(source);
+        for step in &mut finds {
+            let verb = step.name.replace("fetch", "find");
+            step.command = Some(storage_command(&verb));
+            // A database that has tables needs no storage, and so no keys for it.
+            let secrets = step.env_from.iter_mut().flatten();
+            for secret in secrets.filter_map(|it| it.secret_ref.as_mut()) {
+                secret.optional = Some(true);
+            }
+        }
+        let check = self.client("check", vec![literal("NEEDS_BACKUP", "true")]);
+        self.reading_pod(names::RESTORE_CHECK_ROLE, finds, check, claims)
+    }
+
+    pub fn restore(&self, source: &Source) -> Value {
+        let (fetches, claims) = self.fetches(source);
+        let restore = self.client("restore", Vec::new());
+        self.reading_pod(names::RESTORE_ROLE, fetches, restore, claims)
+    }
+
+    /// The steps that fetch the backup, and their claims.
+    fn fetches(&self, Source { own, origin }: &Source) -> (Vec<Container>, Vec<Volume>) {
         let read_only = Some(true);
         let mut fetches = Vec::new();
         let mut claims =
             Vec::from_iter(origin.and_then(|it| claim_volume(VOLUME, &it.place, read_only)));
         if let Some(own) = own {
-            let since = own.since.map(outcome::time_in_a_name);
             let variables = vec![
                 literal("MARK", &own.mark),
-                literal("SINCE", &since.unwrap_or_default()),
+                literal("SINCE", &own.since.map(stem).unwrap_or_default()),
             ];
             // A pod cannot have one claim as two volumes.
             let is_shared = origin.is_some_and(|origin| origin.place == *own.place);
@@ -143,8 +184,11 @@ impl<'a> Jobs<'a> {
             claims.extend(claim_volume(volume, own.place, read_only).filter(|_| !is_shared));
         }
         if let Some(origin) = origin {
-            let before = origin.before.map(outcome::time_in_a_name);
-            let variables = vec![literal("BEFORE", &before.unwrap_or_default())];
+            let mut variables = vec![literal(
+                "BEFORE",
+                &origin.before.map(stem).unwrap_or_default(),
+            )];
+            variables.extend(origin.file.as_ref().map(|file| literal("BACKUP", file)));
             fetches.push(self.storage(
                 "fetch",
                 &origin.place,
@@ -153,9 +197,18 @@ impl<'a> Jobs<'a> {
                 variables,
             ));
         }
+        (fetches, claims)
+    }
+
+    fn reading_pod(
+        &self,
+        role: &str,
+        first: Vec<Container>,
+        last: Container,
+        claims: Vec<Volume>,
+    ) -> Value {
         let is_from_a_claim = !claims.is_empty();
-        let restore = self.client("restore", Vec::new());
-        let mut template = self.plain_pod(names::RESTORE_ROLE, fetches, restore, claims);
+        let mut template = self.plain_pod(role, first, last, claims);
         // The other provider's user may have written the backups, and the kubelet gives a volume
         // to the pod's group only if it is writable.
         if is_from_a_claim && self.spec.pod_security_context.is_none() {
@@ -209,7 +262,7 @@ impl<'a> Jobs<'a> {
                 }
             }
         };
-        container.command = Some(["sh", "/scripts/storage.sh", name].map(String::from).into());
+        container.command = Some(storage_command(name));
         container
     }
 
@@ -265,6 +318,10 @@ impl<'a> Jobs<'a> {
     }
 }
 
+fn storage_command(verb: &str) -> Vec<String> {
+    ["sh", "/scripts/storage.sh", verb].map(String::from).into()
+}
+
 fn step(name: &str, image: &str, mut variables: Vec<EnvVar>) -> Container {
     variables.extend([
         literal("WORK", WORK_DIR),
@@ -294,30 +351,4 @@ fn claim_volume(name: &str, place: &Place, read_only: Option<bool>) -> Option<Vo
         }),
         ..Volume::default()
     })
-}
-
-/// A backup is tried again only after an eviction.
-pub fn backup_spec() -> JobSpec {
-    let count_evictions = PodFailurePolicyRule {
-        action: "Count".into(),
-        ..fail_on_eviction()
-    };
-    JobSpec {
-        active_deadline_seconds: Some(LONGEST_BACKUP_SECONDS),
-        ..retrying(2, vec![count_evictions, fail_on_exit("NotIn", vec![0])])
-    }
-}
-
-/// A restore starts over after anything but a failure that it has named.
-pub fn restore_spec() -> JobSpec {
-    retrying(5, vec![fail_on_exit("In", outcome::named_exit_codes())])
-}
-
-fn retrying(times: i32, rules: Vec<PodFailurePolicyRule>) -> JobSpec {
-    JobSpec {
-        backoff_limit: Some(times),
-        pod_failure_policy: Some(PodFailurePolicy { rules }),
-        pod_replacement_policy: Some("Failed".into()),
-        ..JobSpec::default()
-    }
 }

@@ -1,54 +1,85 @@
 //! Backups and restores. Their Jobs are clients of the connection, like the app, and know nothing
 //! of who runs the database. `docs/backups.md` explains what the scripts in `scripts/` do.
 
+mod claim;
+mod facts;
+mod failure;
 mod history;
 mod job;
 mod lock;
 pub mod outcome;
+mod remarks;
+mod retries;
+mod scratch;
 
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec, JobTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+pub use facts::Facts;
 pub use history::history;
-pub use job::{Jobs, OwnBackups, backup_spec, restore_spec};
+pub use job::{Jobs, OwnBackups, Source};
+pub use remarks::Remarks;
+pub use retries::{backup_spec, restore_spec};
 
-use crate::api::{DatabaseSpec, given};
-use crate::objects::{Claim, JobState, Kind, Object, Ref, names};
+use crate::api::Ledger;
+use crate::objects::{JobState, Kind, Object, Ref, names};
 use crate::plan::job::{Job, State, schedule};
-use crate::plan::model::{Child, Desired, Intent, Observed};
+use crate::plan::model::{Child, Desired, Intent, Observed, hash};
+use crate::plan::parts;
 use crate::plan::spec::{App, Backups, Place};
-use crate::plan::{parts, resize};
 
-const SCRIPTS: [(&str, &str); 9] = [
+const SCRIPTS: [(&str, &str); 20] = [
     ("exit-codes.sh", include_str!("scripts/exit-codes.sh")),
     ("client.sh", include_str!("scripts/client.sh")),
     ("dump.sh", include_str!("scripts/dump.sh")),
+    ("record.sql", include_str!("scripts/record.sql")),
+    ("scratch.sh", include_str!("scripts/scratch.sh")),
+    ("load.sh", include_str!("scripts/load.sh")),
+    ("load.sql", include_str!("scripts/load.sql")),
+    (
+        "load-database.sql",
+        include_str!("scripts/load-database.sql"),
+    ),
+    ("load-roles.sql", include_str!("scripts/load-roles.sql")),
     ("check.sh", include_str!("scripts/check.sh")),
+    ("check-last.sh", include_str!("scripts/check-last.sh")),
     ("restore.sh", include_str!("scripts/restore.sh")),
     ("lock.sh", include_str!("scripts/lock.sh")),
     ("watch.sh", include_str!("scripts/watch.sh")),
     ("logins.sh", include_str!("scripts/logins.sh")),
     ("storage.sh", include_str!("scripts/storage.sh")),
+    ("place.sh", include_str!("scripts/place.sh")),
+    ("records.awk", include_str!("scripts/records.awk")),
+    ("retention.awk", include_str!("scripts/retention.awk")),
+    ("choice.awk", include_str!("scripts/choice.awk")),
 ];
 
-/// The scripts for all these Jobs, and the claim and the CronJob for backups. No backup starts
-/// while the data is `in_doubt`.
-pub fn plan(
-    app: &App,
-    observed: &Observed,
-    jobs: Option<&Jobs>,
-    needs_scripts: bool,
-    in_doubt: bool,
-) -> Intent {
+/// The ConfigMap of all these Jobs.
+pub fn scripts(app: &App, facts: &Facts, ledger: &Ledger) -> Intent {
+    let notes = facts::files(app, facts, ledger);
+    let mut files = SCRIPTS.to_vec();
+    files.extend(notes.iter().map(|(name, text)| (*name, text.as_str())));
+    Intent::of([Child::Apply(parts::scripts(
+        names::backup_scripts(app.name),
+        &files,
+        "",
+    ))])
+}
+
+/// A hash of what a verification depends on, besides its pod.
+pub fn verification(app: &App) -> String {
+    let extensions = app.database.as_ref().map(|it| it.extensions());
+    hash("", &(scratch::configuration(app), extensions))
+}
+
+/// The claim and the CronJob for backups. No backup starts while the data is `in_doubt`.
+pub fn plan(app: &App, observed: &Observed, jobs: Option<&Jobs>, in_doubt: bool) -> Intent {
     let mut intent = Intent::default();
-    if needs_scripts {
-        intent.children.push(Child::Apply(scripts(app)));
-    }
     let (Some(database), Some(backups)) = (&app.database, &app.backups) else {
         return intent;
     };
     if let Place::Claim(target) = &backups.place {
-        intent.append(claim(observed, target, database, backups));
+        intent.append(claim::plan(observed, target, database, backups));
     }
 
     let target = names::backup(app.name);
@@ -76,14 +107,6 @@ pub fn plan(
     intent
 }
 
-fn scripts(app: &App) -> Desired {
-    let mut files = SCRIPTS.to_vec();
-    // `dump.sh` marks the database's backups with it. See [`OwnBackups`].
-    let first_fill = app.first_fill().map(|hash| hash + "\n");
-    files.extend(first_fill.as_deref().map(|hash| ("first-fill", hash)));
-    parts::scripts(names::backup_scripts(app.name), &files, "")
-}
-
 /// A backup that is dumping right now, other than the one before a migration.
 pub fn running_dump(observed: &Observed) -> Option<Ref> {
     let others = history::jobs(observed)
@@ -105,27 +128,6 @@ pub fn can_store(observed: &Observed, backups: &Backups) -> bool {
     }
 }
 
-fn claim(observed: &Observed, target: &Ref, database: &DatabaseSpec, backups: &Backups) -> Intent {
-    const FIELD: &str = "backup.size";
-    let size = backups.size.clone().unwrap_or_else(|| database.size());
-    let claim = parts::claim(&size, given(&database.storage_class_name));
-    let mut intent = Intent::of([Child::CreateOnce {
-        desired: Desired::new(target.clone(), &claim),
-        reason: "new",
-    }]);
-    let Some(live) = observed.ownership(target).live() else {
-        return intent;
-    };
-    intent.append(resize::plan(observed, live, &size, FIELD));
-    // A claim that is larger than the default is no mistake.
-    if backups.size.is_some()
-        && let Err(too_small) = resize::check(&Claim::of(&live.json), &size, FIELD)
-    {
-        intent.problems.push(resize::refusal(too_small.message));
-    }
-    intent
-}
-
 /// With no `jobs`, it keeps its pods.
 fn cron_job(app: &str, jobs: Option<&Jobs>, backups: &Backups) -> Desired {
     let cron_job = CronJob {
@@ -138,7 +140,7 @@ fn cron_job(app: &str, jobs: Option<&Jobs>, backups: &Backups) -> Desired {
                     labels: Some(parts::our_labels(app)),
                     ..ObjectMeta::default()
                 }),
-                spec: Some(job::backup_spec()),
+                spec: Some(backup_spec()),
             },
             ..CronJobSpec::default()
         },

@@ -1,78 +1,30 @@
-//! How a backup's or a restore's Job ended.
+//! What a backup's or a restore's Job has reported in its pod's termination message.
 //!
-//! A failure is told by its exit code, and a success by the pod's termination message. Only the
-//! fixed forms below are taken from that, since whatever else a container prints may hold rows.
+//! The first line says what was done, and each later one is a remark. Only the fixed forms below are
+//! taken from them, since whatever else a container prints may hold rows.
 
 use k8s_openapi::jiff::Timestamp;
-use k8s_openapi::jiff::civil::DateTime;
-use k8s_openapi::jiff::tz::TimeZone;
 
-use crate::objects::{Object, PodState};
-use crate::plan::job::{Ending, Job};
-
-const TIME_FORM: &str = "%Y%m%dT%H%M%SZ";
-
-/// The codes of `scripts/exit-codes.sh`.
-const CAUSES: [(i32, &str); 14] = [
-    (10, "it cannot connect to the database"),
-    (11, "pg_dump did not finish"),
-    (12, "the dump does not restore"),
-    (13, "the node has too little scratch space for it"),
-    (
-        14,
-        "the storage is full; raise backup.size or the remote's quota",
-    ),
-    (
-        15,
-        "the storage refuses the login; check the keys in the secret",
-    ),
-    (
-        16,
-        "the secret does not define the remote; give it RCLONE_CONFIG_<NAME>_TYPE",
-    ),
-    (
-        17,
-        "the storage cannot be reached or used; check the remote and its secret",
-    ),
-    (
-        18,
-        "the source has no such backup; check before, from and the place, or remove restore",
-    ),
-    (
-        19,
-        "the backup has extensions that the login cannot create; add them to extensions",
-    ),
-    (
-        20,
-        "the database's volume is too small for it; raise disksize",
-    ),
-    (
-        21,
-        "it has too many tables for this server; raise max_locks_per_transaction in parameters",
-    ),
-    (
-        22,
-        "FORCE ROW LEVEL SECURITY hides rows from the login; give it BYPASSRLS",
-    ),
-    (
-        23,
-        "another user wrote the claim's files; add that user's group to \
-         podSecurityContext.supplementalGroups",
-    ),
-];
+pub use super::failure::explain;
+use super::remarks::{Remarks, from_hex};
+use crate::objects::{Object, PodState, backup_file};
 
 /// What the last step of a Job that succeeded has said.
 #[derive(Debug, PartialEq)]
 pub enum Report {
     NoTables,
     HasTables,
+    /// It has no tables, and neither has the one that the app is leaving.
+    NothingLost,
     /// With the backup's path below its place, as for the next.
     Stored {
         name: String,
         time: Timestamp,
+        remarks: Remarks,
     },
     Restored {
         name: String,
+        remarks: Remarks,
     },
     /// The other logins that have a password and may be ours.
     Logins(Vec<String>),
@@ -87,16 +39,22 @@ pub fn report(pods: &[Object]) -> Option<Report> {
 }
 
 fn read_report(message: &str) -> Option<Report> {
-    let message = message.trim_end();
-    let (word, name) = message.split_once(' ').unwrap_or((message, ""));
+    let line = message.lines().next()?;
+    let (word, name) = line.split_once(' ').unwrap_or((line, ""));
+    let remarks = Remarks::read(message);
     match word {
         "no-tables" => Some(Report::NoTables),
         "has-tables" => Some(Report::HasTables),
+        "nothing-lost" => Some(Report::NothingLost),
         "stored" => time_of(name).map(|time| Report::Stored {
             name: name.into(),
             time,
+            remarks,
         }),
-        "restored" => time_of(name).map(|_| Report::Restored { name: name.into() }),
+        "restored" => time_of(name).map(|_| Report::Restored {
+            name: name.into(),
+            remarks,
+        }),
         "logins" => Some(Report::Logins(
             name.split_whitespace().filter_map(from_hex).collect(),
         )),
@@ -104,29 +62,21 @@ fn read_report(message: &str) -> Option<Report> {
     }
 }
 
-fn from_hex(digits: &str) -> Option<String> {
-    let byte = |index: usize| u8::from_str_radix(digits.get(index..index + 2)?, 16).ok();
-    let bytes: Option<Vec<u8>> = (0..digits.len()).step_by(2).map(byte).collect();
-    String::from_utf8(bytes?).ok()
-}
-
 /// None unless `name` has the form of a backup's.
-fn time_of(name: &str) -> Option<Timestamp> {
+pub(super) fn time_of(name: &str) -> Option<Timestamp> {
     let (folder, file) = name.rsplit_once('/')?;
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-./".contains(c);
     if folder.len() > 200 || !folder.chars().all(is_plain) {
         return None;
     }
-    let time = DateTime::strptime(TIME_FORM, file.strip_suffix(".dump")?).ok()?;
-    TimeZone::UTC.to_timestamp(time).ok()
-}
-
-pub fn time_in_a_name(time: Timestamp) -> String {
-    time.strftime(TIME_FORM).to_string()
+    backup_file::time_of(file)
 }
 
 /// The termination messages of the containers whose exit code `is_chosen`.
-fn messages(pods: &[Object], is_chosen: fn(i32) -> bool) -> impl Iterator<Item = String> {
+pub(super) fn messages(
+    pods: &[Object],
+    is_chosen: fn(i32) -> bool,
+) -> impl Iterator<Item = String> {
     let of_pod = move |pod: &Object| {
         let state = PodState::of(pod);
         let ends = state
@@ -136,51 +86,6 @@ fn messages(pods: &[Object], is_chosen: fn(i32) -> bool) -> impl Iterator<Item =
         Vec::from_iter(ends.filter_map(|end| end.message.clone()))
     };
     pods.iter().flat_map(of_pod)
-}
-
-pub fn named_exit_codes() -> Vec<i32> {
-    CAUSES.iter().map(|(code, _)| *code).collect()
-}
-
-/// The cause and the fix, and the command that shows the log.
-pub fn explain(job: &Job, ending: &Ending) -> String {
-    const LACKS_EXTENSIONS: i32 = 19;
-    const KILLED: i32 = 137;
-    let (container, code) = match ending {
-        Ending::Exit { container, code } => (container, *code),
-        Ending::TimedOut => return "it did not end within 12 hours".into(),
-        Ending::GaveUp(cause) => return format!("it could not start: {cause}"),
-        Ending::Evicted | Ending::Other(_) => {
-            return "its pods were killed or evicted again and again; it may need more memory, \
-                    or more scratch space on the node"
-                .into();
-        }
-    };
-    let mut cause = match CAUSES.iter().find(|(known, _)| *known == code) {
-        Some((_, cause)) => cause.to_string(),
-        None if code == KILLED => "it was killed, perhaps for memory".into(),
-        None => format!("it exited with code {code}"),
-    };
-    if code == LACKS_EXTENSIONS
-        && let Some(names) = messages(job.pods(), |code| code == LACKS_EXTENSIONS)
-            .find_map(|it| missing_extensions(&it))
-    {
-        cause += &format!(": {names}");
-    }
-    let (namespace, name) = (job.object.namespace(), job.object.name());
-    format!("{cause}; `kubectl logs -n {namespace} job/{name} -c {container}` shows its log")
-}
-
-fn missing_extensions(message: &str) -> Option<String> {
-    let is_plain = |name: &&str| {
-        name.len() < 64
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-    };
-    let names = message.strip_prefix("lacks ")?.split_whitespace();
-    let names: Vec<&str> = names.filter(is_plain).take(20).collect();
-    (!names.is_empty()).then(|| names.join(", "))
 }
 
 #[cfg(test)]
@@ -194,6 +99,7 @@ mod tests {
         let stored = Report::Stored {
             name: name.into(),
             time,
+            remarks: Remarks::default(),
         };
         assert_eq!(read_report(&format!("stored {name}")), Some(stored));
         for message in [
@@ -204,7 +110,5 @@ mod tests {
         ] {
             assert_eq!(read_report(message), None, "{message}");
         }
-        let names = missing_extensions("lacks cube (SECRET) uuid-ossp\n");
-        assert_eq!(names.as_deref(), Some("cube, uuid-ossp"));
     }
 }

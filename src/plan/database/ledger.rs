@@ -20,14 +20,14 @@ const MOST_ENTRIES: usize = 50;
 /// The stored ledger, with the login that is in force.
 pub fn read(observed: &Observed, provider: &Provider, holder: &Ref) -> Ledger {
     let mut ledger = observed.status.ledger.clone();
-    if !provider.is_ours() {
+    if !provider.has_connection() {
         return ledger;
     }
     if ledger.databases.is_empty() {
         let mut copies = keepers(observed, holder).filter_map(copy_on);
         ledger = copies.next().unwrap_or(ledger);
     }
-    let Some(login) = LoginNames::in_force(observed) else {
+    let Some(login) = LoginNames::in_force(observed).filter(|_| provider.is_ours()) else {
         return ledger;
     };
     let is_of_an_earlier_release = ledger.is_empty()
@@ -86,7 +86,7 @@ pub fn close_earlier_logins(ledger: &mut Ledger, observed: &Observed) {
 
 pub fn write_copies(observed: &Observed, wanted: &Wanted, ledger: &Ledger) -> Intent {
     let is_worth_keeping = !ledger.databases.is_empty() || !ledger.closed_logins.is_empty();
-    if !wanted.provider.is_ours() || !is_worth_keeping {
+    if !wanted.provider.has_connection() || !is_worth_keeping {
         return Intent::default();
     }
     let text = json!(ledger).to_string();
@@ -101,11 +101,11 @@ pub fn write_copies(observed: &Observed, wanted: &Wanted, ledger: &Ledger) -> In
 
 /// Those of a deleted Application do not count, so its deletion with its data is no loss.
 fn keepers<'a>(observed: &Observed<'a>, holder: &Ref) -> impl Iterator<Item = &'a Object> {
-    let targets = [names::connection(observed.name), holder.clone()];
+    let mut targets = vec![names::connection(observed.name), holder.clone()];
+    targets.dedup();
     let live = targets
-        .map(|target| observed.known(&target))
         .into_iter()
-        .flatten();
+        .filter_map(|target| observed.known(&target));
     live.filter(|it| !it.is_deleting() && (observed.is_ours(it) || observed.is_labelled_orphan(it)))
 }
 

@@ -137,7 +137,7 @@ impl Login {
     }
 }
 
-fn text(settings: &[&Data], key: &str, default: &str) -> Result<String, String> {
+pub fn text(settings: &[&Data], key: &str, default: &str) -> Result<String, String> {
     let bytes = lookup(settings, key).unwrap_or(default.as_bytes());
     match str::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => Ok(text.into()),
@@ -153,7 +153,7 @@ fn is_reserved_user(user: &str) -> bool {
         || user.starts_with("app_reconciler_")
 }
 
-fn url_part(text: &str) -> String {
+pub fn url_part(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
         .remove(b'-')
         .remove(b'.')

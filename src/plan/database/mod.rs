@@ -7,6 +7,7 @@
 mod builtin;
 mod cloudnativepg;
 mod credentials;
+mod external;
 pub mod ledger;
 mod legacy;
 mod login;
@@ -68,6 +69,13 @@ pub fn plan(
         (Provider::CloudNativePg(_), Some(settings)) => {
             cloudnativepg::plan(app, observed, settings, keys, orders)
         }
+        (Provider::External(spec), _) => {
+            let settings = wanted
+                .external
+                .as_ref()
+                .expect("it is read for this provider");
+            external::plan(app, observed, spec, settings, keys, orders.holds)
+        }
         (Provider::Legacy(stateful_set), _) => legacy::plan(stateful_set),
         _ => {
             let mut intent = builtin::retire(app.name);
@@ -78,7 +86,7 @@ pub fn plan(
             }
         }
     };
-    if wanted.provider.is_ours()
+    if wanted.provider.has_connection()
         && observed.own(&names::connection(app.name)).is_none()
         && plan.binding.is_blocked()
     {
@@ -146,7 +154,9 @@ pub struct DatabaseState {
 
 /// This and [`data`] go by what exists and not by the spec, which may be invalid.
 pub fn state(observed: &Observed) -> DatabaseState {
-    cloudnativepg::state(observed).unwrap_or_else(|| builtin::state(observed))
+    external::state(observed)
+        .or_else(|| cloudnativepg::state(observed))
+        .unwrap_or_else(|| builtin::state(observed))
 }
 
 /// What `deletionPolicy: Delete` deletes, in order. The Go controller's database is never among it.

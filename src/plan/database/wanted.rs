@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::credentials::{self, Settings};
 use super::login::LoginNames;
-use super::{Provider, builtin, cloudnativepg, ledger};
+use super::{Provider, builtin, cloudnativepg, external, ledger};
 use crate::api::{Ledger, UsedDatabase};
 use crate::objects::{Kind, Object, Ref, entries, names};
 use crate::plan::model::{Child, Observed, tag};
@@ -24,6 +24,8 @@ pub struct Wanted<'a> {
     pub ledger: Ledger,
     /// None unless the provider is ours.
     pub(super) settings: Option<Settings<'a>>,
+    /// None unless it is External.
+    pub(super) external: Option<external::Settings>,
 }
 
 pub struct Holder<'a> {
@@ -41,38 +43,53 @@ pub struct Holder<'a> {
 pub enum Loss {
     /// The primary has found it gone.
     Emptied,
+    /// The primary has found one of several gone, which need not be this one.
+    Suspected,
     /// Its holder is gone, or is another. That one may have a copy of the data, such as a snapshot.
     Replaced,
+    /// An external database is another one than the app has last used. It may well have the data.
+    Moved,
 }
 
 impl<'a> Wanted<'a> {
     pub fn resolve(app: &'a App, observed: &Observed<'a>, provider: Provider<'a>) -> Self {
-        let name_in_force = LoginNames::in_force(observed).map(|login| login.database);
+        let is_external = matches!(provider, Provider::External(_));
+        let external = is_external.then(|| external::read(app, observed));
+        let name_in_force = match is_external {
+            true => external::name_in_force(observed),
+            false => LoginNames::in_force(observed).map(|login| login.database),
+        };
         let target = provider.holder(app.name);
         let ledger = ledger::read(observed, &provider, &target);
         let server = match provider {
             Provider::Builtin(spec) => Some((spec, builtin::server(observed, spec))),
             Provider::CloudNativePg(spec) => Some((spec, cloudnativepg::server(observed, spec))),
-            Provider::None | Provider::Legacy(_) => None,
+            Provider::None | Provider::External(_) | Provider::Legacy(_) => None,
         };
         let settings =
             server.map(|(spec, server)| credentials::read(app, observed, spec, server, &ledger));
         let name = match (&settings, provider) {
             (Some(settings), _) => settings.database().or(name_in_force.clone()),
             (None, Provider::Legacy(_)) => Some(String::new()),
-            (None, _) => None,
+            (None, _) => external
+                .as_ref()
+                .and_then(|it| it.name().or(name_in_force.clone())),
         };
         // A claim that is in no list costs a request, so it is read only where it decides something.
         let matters =
             app.restore.is_some() || app.spec.migrate.is_some() || !ledger.databases.is_empty();
         let is_read = matters && name.is_some();
         Self {
-            holder: Holder::of(observed, target, is_read, &ledger),
+            holder: match is_external {
+                true => Holder::external(observed, target),
+                false => Holder::of(observed, target, is_read, &ledger),
+            },
             provider,
             name,
             name_in_force,
             ledger,
             settings,
+            external,
         }
     }
 
@@ -88,19 +105,35 @@ impl<'a> Wanted<'a> {
     }
 
     pub fn loss_of(&self, name: &str) -> Option<Loss> {
+        if self.external.is_some() {
+            let last = self.ledger.databases.first()?;
+            return (last.name != tag(name)).then_some(Loss::Moved);
+        }
         let used = self
             .use_of(name)
             .filter(|used| self.provider.is_ours() && used.holder != self.holder.id)?;
         let uid = |id: &'_ str| id.split('/').next().map(String::from);
-        if uid(&used.holder) == uid(&self.holder.id) {
-            Some(Loss::Emptied)
-        } else {
+        if uid(&used.holder) != uid(&self.holder.id) {
             Some(Loss::Replaced)
+        } else if self.ledger.databases.len() > 1 {
+            Some(Loss::Suspected)
+        } else {
+            Some(Loss::Emptied)
         }
     }
 }
 
 impl<'a> Holder<'a> {
+    /// We cannot see what holds that data, so its notes are on the connection.
+    fn external(observed: &Observed<'a>, target: Ref) -> Self {
+        Self {
+            object: observed.own(&target),
+            target,
+            id: external::HOLDER.into(),
+            new_loss: None,
+        }
+    }
+
     fn of(observed: &Observed<'a>, target: Ref, is_read: bool, ledger: &Ledger) -> Self {
         let found = if is_read {
             observed.find(&target)

@@ -42,6 +42,8 @@ pub struct Tools {
     pub uid: i64,
     /// The Secret with the certificate to verify the server against.
     pub authority: Option<Ref>,
+    /// A keyed hash of a login that a person gives, and may have to correct.
+    pub login: Option<String>,
 }
 
 /// What a database has to leave as it is for now, for the sake of what is running.

@@ -7,7 +7,7 @@ use super::history::Summary;
 use super::phase::{Phase, Step};
 use super::standing::Standing;
 use super::{schema, version};
-use crate::api::{ConditionType, Ledger, Notice, NoticeReason, Reason, ReleaseState};
+use crate::api::{ConditionType, Ledger, Notice, NoticeReason, Reason, Release, ReleaseState};
 use crate::objects::names;
 use crate::plan::database::Loss;
 use crate::plan::job::{Job, State};
@@ -15,6 +15,7 @@ use crate::plan::model::{Child, Desired, Impact, Intent, Problem, Wait};
 
 pub fn act(phase: &Phase, now: &Standing) -> Intent {
     let mut intent = Intent::of(now.data.intent.children.clone());
+    intent.notices.clone_from(&now.data.intent.notices);
     intent.children.extend(writes(phase));
     intent.children.extend(standing_jobs(phase, now));
 
@@ -36,7 +37,7 @@ pub fn act(phase: &Phase, now: &Standing) -> Intent {
     }
     intent
         .problems
-        .extend(schema::problem(now.history.releases()));
+        .extend(schema::problem(now.app, now.history.releases()));
     let notices = [
         version::moving_tag(now.app),
         downtime(phase, now),
@@ -241,6 +242,13 @@ fn data_lost(phase: &Phase, now: &Standing) -> Option<Problem> {
     if !is_certain || now.app.restore.is_some() {
         return None;
     }
+    if now.data.loss == Some(Loss::Moved) {
+        let message = "the database that the secret now names has no tables, and the app has used another, so \
+                       it does not start on this one; put the secret back, or add restore: {} to \
+                       spec.database.spec for the newest backup, or load the tables yourself, or create any \
+                       one table to start empty (docs/external-database.md)";
+        return Some(Problem::database(Reason::DataLost, message));
+    }
     let has_standby = now
         .app
         .database
@@ -266,13 +274,15 @@ fn replaced(now: &Standing) -> Option<Notice> {
     let what = match now.data.loss? {
         Loss::Emptied if now.app.restore.is_none() => return None,
         Loss::Emptied => format!("the data in {holder} is gone"),
+        Loss::Suspected => format!("{holder} has lost a database, and this one may be gone too"),
+        Loss::Moved => "the secret names another host or database than the app has used".into(),
         Loss::Replaced => format!("{holder} is not the one that the app has used"),
     };
     let then = match now.app.restore {
         Some(_) => {
             "a backup is restored unless the database has tables, and what was written since that backup is lost"
         }
-        None => "the app starts again only if the database has tables",
+        None => "the app starts on it only if it has tables",
     };
     Some(Notice::new(
         NoticeReason::DataReplaced,
@@ -297,8 +307,14 @@ fn idle_restore(now: &Standing) -> Option<Notice> {
     let used = now.wanted.use_of(now.wanted.name.as_deref()?);
     let is_edited =
         !now.data.is_refilled && used.is_some_and(|it| it.filled_by.as_ref() != Some(&first_fill));
-    let message = "spec.database.spec.restore has no effect, because this database was filled before; \
-                   to get that backup, also set a new dbname";
+    let fix = match now.app.has_external_database() {
+        true => "name an empty database in the secret",
+        false => "set a new dbname",
+    };
+    let message = format!(
+        "spec.database.spec.restore has no effect, because this database was filled before; \
+                   to get that backup, also {fix}"
+    );
     (now.data.backup.is_none() || is_edited).then(|| Notice::new(NoticeReason::NoEffect, message))
 }
 
@@ -323,8 +339,15 @@ impl Standing<'_> {
     }
 
     /// What has to be stored before anything is changed, since the change would erase its source.
-    pub fn checkpoint(&self, ledger: &Ledger) -> Intent {
-        let is_needed = self.history.has_fleeting_news || *ledger != self.observed.status.ledger;
+    pub fn checkpoint(&self, ledger: &Ledger, summary: &Summary) -> Intent {
+        let stored = &self.observed.status;
+        // The backups' scripts are told these times, which a later plan would choose anew.
+        let pins = |releases: &[Release]| {
+            Vec::from_iter(releases.iter().filter_map(|it| it.record.pin.clone()))
+        };
+        let is_needed = self.history.has_fleeting_news
+            || *ledger != stored.ledger
+            || pins(&summary.releases) != pins(&stored.releases);
         Intent::of(is_needed.then_some(Child::Checkpoint))
     }
 }

@@ -30,7 +30,7 @@ pub fn note_backup(observed: &Observed, release: &mut Release, job: &Job) {
         return;
     }
     (release.backup, release.backup_time) = match data::report(observed, job) {
-        Some(Report::Stored { name, time }) => (Some(name), Some(Time(time))),
+        Some(Report::Stored { name, time, .. }) => (Some(name), Some(Time(time))),
         Some(_) => (None, None),
         // The pod is gone. The migration begins after this, so it serves `restore.before` too.
         None => (None, job.object.status::<JobStatus>().completion_time),

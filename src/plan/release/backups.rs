@@ -1,15 +1,17 @@
 //! Which of the backups from before migrations the history rests on.
 
-use std::collections::BTreeSet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 
-use k8s_openapi::jiff::Timestamp;
-
+use super::history::Summary;
 use super::schema;
-use crate::api::{MigrationBackup, Release};
-use crate::plan::model::Observed;
+use super::standing::Standing;
+use crate::api::{MigrationBackup, MigrationResult, Pin, Release, ReleaseState};
+use crate::objects::backup_file;
+use crate::plan::backup::Facts;
+use crate::plan::model::{Observed, tag};
 
-/// For so many releases that changed an image, the backup from before the first attempt stays.
-const KEPT_RELEASES: usize = 3;
+const PIN_TIME: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// For `status.database.migrationBackup`.
 pub fn to_go_back_to(observed: &Observed, releases: &[Release]) -> Option<MigrationBackup> {
@@ -46,29 +48,95 @@ fn chosen(releases: &[Release]) -> Option<&Release> {
     named.or(first_of_its_series)
 }
 
-/// The times of the backups that a new one must not replace. None for all of them, where the
-/// history does not say which those are.
-pub fn spared(releases: &[Release]) -> Option<Vec<Timestamp>> {
-    let has_new_images = |pair: &&[Release]| pair[0].images != pair[1].images;
-    let with_new_images = releases
-        .windows(2)
-        .filter(has_new_images)
-        .map(|pair| &pair[0]);
-    let latest = with_new_images
-        .filter(|it| it.backup_time.is_some())
-        .take(KEPT_RELEASES);
-    let has_failed = releases.iter().take_while(|it| !it.record.served);
-    let needed: Vec<&Release> = latest.chain(has_failed).chain(chosen(releases)).collect();
-    // A time with no name is not the one in the file's name.
-    if releases.len() < 2
-        || needed
-            .iter()
-            .any(|it| it.backup_time.is_some() && it.backup.is_none())
-    {
-        return None;
-    }
-    let times = needed
+/// For a backup that is about to be taken for the newest release. See `retention.awk`.
+pub fn first_of(releases: &[Release]) -> Option<String> {
+    let newest = &releases[0];
+    let has_new_images = releases
+        .get(1)
+        .is_none_or(|last| last.images != newest.images);
+    let start = backup_file::stem(newest.start_time.as_ref()?.0);
+    (has_new_images && !newest.record.migration_ran).then(|| format!("{}-{start}", newest.number))
+}
+
+/// Pins the backups of the releases that went wrong, and has each pin end a week after a later
+/// release has begun to serve. An ended pin stays on its release, so that it is not set again.
+pub fn update_pins(releases: &mut [Release], now: Timestamp) {
+    let named = schema::left_behind(releases).map(|it| it.first().number);
+    let served = releases
         .iter()
-        .filter_map(|it| Some(it.backup_time.as_ref()?.0));
-    Some(Vec::from_iter(times.collect::<BTreeSet<_>>()))
+        .find(|it| it.record.served)
+        .map(|it| it.number);
+    for (index, release) in releases.iter_mut().enumerate() {
+        let has_failed = release.state == ReleaseState::Failed
+            || release.migration == Some(MigrationResult::Failed)
+            || index > 0 && is_half_way(release);
+        if release.backup_time.is_none() {
+            continue;
+        }
+        let is_named = named == Some(release.number);
+        if has_failed || is_named {
+            release.record.pin.get_or_insert_default();
+        }
+        if let Some(pin @ Pin { until: None }) = &mut release.record.pin
+            && served > Some(release.number)
+        {
+            let whole_seconds = Timestamp::from_second(now.as_second());
+            pin.until = whole_seconds
+                .and_then(|now| now.checked_add(PIN_TIME))
+                .ok()
+                .map(Time);
+        }
+    }
+}
+
+pub fn is_pinned(release: &Release, now: Timestamp) -> bool {
+    let pin = release.record.pin.as_ref();
+    pin.is_some_and(|pin| pin.until.as_ref().is_none_or(|until| now < until.0))
+}
+
+/// Its migration has touched the data, and it has not come to serve.
+fn is_half_way(release: &Release) -> bool {
+    release.record.migration_ran && !release.record.served
+}
+
+impl Standing<'_> {
+    /// What the backups' Jobs have to know of this history.
+    pub fn facts<'s>(&self, summary: &'s Summary) -> Facts<'s> {
+        let releases = &summary.releases;
+        // It may be stopped for the migration that this backup comes before.
+        let serving = releases.iter().find(|it| it.record.served);
+        let on_this_database = serving.filter(|it| it.record.database == self.database_in_force());
+        let marks = on_this_database.and_then(|it| it.record.migrated.as_ref());
+        Facts {
+            serving,
+            migrated: self.wanted.name_in_force.as_deref().map(tag).zip(marks),
+            pins: pins(releases),
+            first_served: self.first_served(releases),
+        }
+    }
+
+    fn first_served(&self, releases: &[Release]) -> Option<Timestamp> {
+        let first = releases.iter().rfind(|it| it.record.served)?;
+        let is_trimmed = releases.last()?.number > 1;
+        match is_trimmed {
+            true => self.app.object.created(),
+            false => Some(first.start_time.as_ref()?.0),
+        }
+    }
+}
+
+fn pins(releases: &[Release]) -> Vec<(Timestamp, Option<Timestamp>)> {
+    let named = schema::left_behind(releases).map(|it| it.first().number);
+    let pin = |release: &Release| {
+        // A backup that the status tells people to go back to has to be there.
+        let is_needed = named == Some(release.number)
+            || release.number == releases[0].number && is_half_way(release);
+        let until = match &release.record.pin {
+            _ if is_needed => None,
+            Some(pin) => pin.until.as_ref().map(|it| it.0),
+            None => return None,
+        };
+        Some((release.backup_time.as_ref()?.0, until))
+    };
+    releases.iter().filter_map(pin).collect()
 }

@@ -5,8 +5,10 @@
 
 use serde_json::json;
 
+use crate::api::{MigrationMarks, Notice, NoticeReason};
 use crate::objects::{Ref, names};
 use crate::plan::app::pause;
+use crate::plan::backup::Remarks;
 use crate::plan::backup::outcome::{self, Report};
 use crate::plan::database::{Loss, Wanted};
 use crate::plan::job::{self, Job, State};
@@ -25,6 +27,10 @@ pub struct DataStanding {
     pub is_refilled: bool,
     /// The backup that the database came from, even if `restore` has left the spec.
     pub backup: Option<String>,
+    /// The restore has ended, and its note is still to be written.
+    pub is_just_restored: bool,
+    /// What the backup's record says to have been migrated. It is known only at that moment.
+    pub migrated: Option<MigrationMarks>,
     /// For the status.
     pub result: Option<String>,
     /// Writes the note, and keeps the Jobs.
@@ -33,15 +39,15 @@ pub struct DataStanding {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Doubt {
-    /// `restore` was added to an app that runs on this database. It must not stop just for a look
-    /// at the tables.
+    /// The app runs, on this database or on the one that it is to leave. It must not stop before
+    /// the database is known to be empty, and its backup has been found.
     WhileServing,
     /// No pod of the app may find the database before its rows do.
     WithoutPods,
 }
 
 pub fn standing(app: &App, observed: &Observed, wanted: &Wanted) -> DataStanding {
-    if !wanted.provider.is_ours() {
+    if !wanted.provider.has_connection() {
         return DataStanding::default();
     }
     let loss = wanted.name.as_deref().and_then(|name| wanted.loss_of(name));
@@ -73,56 +79,101 @@ fn of_database(
     loss: Option<Loss>,
 ) -> DataStanding {
     let noted = wanted.holder.note(&note_key(name));
-    let is_in_force = wanted.name_in_force.as_deref() == Some(name);
-    let is_another_in_force = wanted.name_in_force.is_some() && !is_in_force;
-    match (loss, &app.restore, noted) {
+    // The database may have been dropped since the app last used this name.
+    let is_coming_back = wanted.name_in_force.as_deref().is_some_and(|it| it != name);
+    let mut data = match (loss, &app.restore, noted) {
         (None, None, _) => DataStanding {
             backup: noted.and_then(backup_in),
             ..DataStanding::default()
         },
-        // The database may have been dropped since the app last used this name.
-        (None, Some(_), Some(_)) if is_another_in_force => DataStanding {
-            doubt: Some(Doubt::WithoutPods),
-            intent: Intent::of(note(
-                wanted,
-                name,
-                None,
-                "this name may stand for another database now",
-            )),
-            ..DataStanding::default()
-        },
-        (None, Some(_), Some(note)) => settled(app, observed, note),
+        (None, Some(_), Some(note)) if !is_coming_back => settled(app, observed, note),
         _ => match finding(app, observed, wanted) {
-            Finding::Filled(result) => {
-                // A snapshot has kept the note of where its data once came from.
-                let result = noted.filter(|_| result == SKIPPED).unwrap_or(&result);
-                let mut data = settled(app, observed, result);
-                if app.restore.is_some() && noted != Some(result) {
-                    let reason = "remember that this database needs no restore any more";
-                    data.intent
-                        .children
-                        .splice(..0, note(wanted, name, Some(result), reason));
-                }
-                data.is_refilled = loss.is_some();
-                data
+            Finding::HasTables => with_tables(app, observed, wanted, name),
+            Finding::Restored { backup, remarks } => {
+                restored(app, observed, wanted, name, &backup, remarks)
             }
-            finding => {
-                let deployment = observed.own(&names::deployment(app.name));
-                let runs = deployment.is_some_and(|live| !pause::is_paused(live));
-                let may_serve =
-                    finding == Finding::Nothing && loss.is_none() && is_in_force && runs;
-                DataStanding {
-                    doubt: Some(if may_serve {
-                        Doubt::WhileServing
-                    } else {
-                        Doubt::WithoutPods
-                    }),
-                    loss,
-                    ..DataStanding::default()
-                }
-            }
+            finding => in_doubt(app, observed, wanted, name, finding == Finding::Empty),
         },
+    };
+    data.is_refilled = loss.is_some() && data.doubt.is_none();
+    data.loss = loss.filter(|_| data.doubt.is_some());
+    if data.result.is_some() {
+        data.intent.notices.extend(not_restored(wanted, name));
     }
+    data
+}
+
+fn with_tables(app: &App, observed: &Observed, wanted: &Wanted, name: &str) -> DataStanding {
+    // A snapshot has kept the note of where its data once came from.
+    let noted = wanted.holder.note(&note_key(name));
+    let mut data = settled(app, observed, noted.unwrap_or(SKIPPED));
+    if app.restore.is_some() && noted.is_none() {
+        data.intent
+            .children
+            .splice(..0, note(wanted, name, Some(SKIPPED), None));
+    }
+    data
+}
+
+fn restored(
+    app: &App,
+    observed: &Observed,
+    wanted: &Wanted,
+    name: &str,
+    backup: &str,
+    remarks: Remarks,
+) -> DataStanding {
+    let mut data = settled(app, observed, backup);
+    if wanted.holder.note(&note_key(name)) != Some(backup) {
+        data.intent
+            .children
+            .splice(..0, note(wanted, name, Some(backup), remarks.text()));
+    }
+    data.is_just_restored = true;
+    data.migrated = remarks.migrated;
+    data
+}
+
+fn in_doubt(
+    app: &App,
+    observed: &Observed,
+    wanted: &Wanted,
+    name: &str,
+    is_empty: bool,
+) -> DataStanding {
+    let loss = wanted.loss_of(name);
+    let deployment = observed.own(&names::deployment(app.name));
+    let runs =
+        wanted.name_in_force.is_some() && deployment.is_some_and(|live| !pause::is_paused(live));
+    let is_on_it = wanted.name_in_force == wanted.name;
+    let may_serve = match loss {
+        Some(Loss::Emptied | Loss::Suspected | Loss::Replaced) => runs && !is_on_it && !is_empty,
+        // It stays on the last one until someone has loaded this one.
+        Some(Loss::Moved) if app.restore.is_none() && !is_on_it => runs,
+        Some(Loss::Moved) | None => runs && !is_empty,
+    };
+    let is_outdated = loss.is_none() && wanted.holder.note(&note_key(name)).is_some();
+    DataStanding {
+        doubt: Some(if may_serve {
+            Doubt::WhileServing
+        } else {
+            Doubt::WithoutPods
+        }),
+        intent: Intent::of(note(wanted, name, None, None).filter(|_| is_outdated)),
+        ..DataStanding::default()
+    }
+}
+
+fn not_restored(wanted: &Wanted, name: &str) -> Option<Notice> {
+    let key = remarks_key(name);
+    let (remarks, holder) = (wanted.holder.note(&key)?, wanted.holder.object?);
+    let message = format!(
+        "after the restore, {remarks}; `kubectl annotate -n {} {}/{} {key}-` ends this notice",
+        holder.namespace(),
+        holder.kind.to_string().to_lowercase(),
+        holder.name()
+    );
+    Some(Notice::new(NoticeReason::NotRestored, message))
 }
 
 fn settled(app: &App, observed: &Observed, note: &str) -> DataStanding {
@@ -154,12 +205,16 @@ pub fn job_version(wanted: &Wanted) -> String {
     hash("", &wanted.id())
 }
 
+pub fn sought(app: &App) -> String {
+    hash("", &app.database.as_ref().map(|it| &it.restore))
+}
+
 #[derive(PartialEq)]
 enum Finding {
     Nothing,
     Empty,
-    /// With what to note.
-    Filled(String),
+    HasTables,
+    Restored { backup: String, remarks: Remarks },
 }
 
 fn finding(app: &App, observed: &Observed, wanted: &Wanted) -> Finding {
@@ -171,9 +226,15 @@ fn finding(app: &App, observed: &Observed, wanted: &Wanted) -> Finding {
         return Finding::Nothing;
     };
     match report(observed, &job) {
-        Some(Report::HasTables) => Finding::Filled(SKIPPED.into()),
-        Some(Report::Restored { name }) => Finding::Filled(name),
-        Some(Report::NoTables) => Finding::Empty,
+        Some(Report::HasTables | Report::NothingLost) => Finding::HasTables,
+        Some(Report::Restored { name, remarks }) => Finding::Restored {
+            backup: name,
+            remarks,
+        },
+        // One from before an edit to `restore` has not found that backup.
+        Some(Report::NoTables) if job.annotation(names::SOUGHT) == Some(&sought(app)) => {
+            Finding::Empty
+        }
         _ if is_past_the_check => Finding::Empty,
         _ => Finding::Nothing,
     }
@@ -192,13 +253,20 @@ pub fn backup_of(wanted: &Wanted, name: &str) -> Option<String> {
     wanted.holder.note(&note_key(name)).and_then(backup_in)
 }
 
-/// Sets or removes the note of a database.
-fn note(wanted: &Wanted, name: &str, text: Option<&str>, reason: &'static str) -> Option<Child> {
+/// Sets or removes the note of a database, and what its restore had to remark.
+fn note(wanted: &Wanted, name: &str, text: Option<&str>, remarks: Option<String>) -> Option<Child> {
     Some(Child::Edit {
         target: wanted.holder.object?.to_ref(),
-        patch: json!({"metadata": {"annotations": {note_key(name): text}}}),
-        reason,
+        patch: json!({"metadata": {"annotations": {note_key(name): text, remarks_key(name): remarks}}}),
+        reason: match text {
+            Some(_) => "remember that this database needs no restore any more",
+            None => "this name may stand for another database now",
+        },
     })
+}
+
+fn remarks_key(name: &str) -> String {
+    note_key(name) + "-remarks"
 }
 
 fn note_key(name: &str) -> String {

@@ -1,6 +1,7 @@
 //! `status.releases`: when a new release begins, and what has become of the earlier ones.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 
 use super::version::Version;
 use super::{attempt, backups, schema};
@@ -8,13 +9,15 @@ use crate::api::{
     ConditionType, MigrationAttempt, MigrationBackup, MigrationResult, Release, ReleaseRecord,
     ReleaseState, Serving,
 };
-use crate::objects::{Object, Rollout, names};
+use crate::objects::{Object, Rollout, backup_file, names};
 use crate::plan::app::pause;
 use crate::plan::job::Job;
 use crate::plan::model::{Observed, hash, pod};
 use crate::plan::spec::App;
 
 const MOST_RELEASES: usize = 10;
+/// Beyond those. The oldest ones stay, since later backups may hold their damage.
+const MOST_PINNED: usize = 40;
 
 /// The release that the spec asks for.
 pub struct Wish<'a> {
@@ -26,6 +29,8 @@ pub struct Wish<'a> {
     pub database: String,
     pub awaits_database: bool,
     pub database_in_force: String,
+    /// The backup that the database has only just been restored from.
+    pub just_restored: Option<&'a str>,
 }
 
 /// Newest first, and never empty.
@@ -57,6 +62,7 @@ impl History {
             history.take_over_from_the_status(observed, wish);
         }
         history.note_finished_rollout(observed);
+        history.note_restore(wish);
 
         if let Some(backup) = backup {
             attempt::note_backup(observed, &mut history.releases[0], backup);
@@ -87,6 +93,15 @@ impl History {
         let template = &self.newest().record.template;
         self.last_rolled()
             .is_some_and(|it| it.record.template == *template)
+    }
+
+    /// Whether a migration has run that the Deployment's template may not be able to live with. A
+    /// revert to that template says that it can.
+    pub fn has_migrated_past_the_pods(&self) -> bool {
+        let database = &self.newest().record.database;
+        let mut later = self.releases.iter().take_while(|it| !it.record.rolled);
+        let is_past = later.any(|it| it.record.migration_ran && it.record.database == *database);
+        self.newest().record.migration_ran || is_past && !self.is_newest_rolled()
     }
 
     fn push(&mut self, observed: &Observed, images: Vec<String>, mut record: ReleaseRecord) {
@@ -127,6 +142,22 @@ impl History {
         record.version = wish.version.map(|version| version.id.clone());
         record.database.clone_from(&wish.database);
         record.awaits_database &= wish.awaits_database;
+        if wish.is_migrated {
+            record.migrated = wish.version.map(|version| version.marks.clone());
+        }
+    }
+
+    fn note_restore(&mut self, wish: &Wish) {
+        let Some(name) = wish.just_restored else {
+            return;
+        };
+        let newest = &mut self.releases[0];
+        newest.record.restored = true;
+        if !wish.is_migrated {
+            newest.backup = Some(name.into());
+            newest.backup_time = backup_file::time_of(name).map(Time);
+        }
+        self.has_fleeting_news = true;
     }
 
     /// An Application with no history may be in the middle of a release: after an upgrade from 0.2.0,
@@ -281,7 +312,8 @@ impl History {
             image: releases[index].image().into(),
         });
         let migration_backup = backups::to_go_back_to(observed, &releases);
-        trim(&mut releases, owner);
+        backups::update_pins(&mut releases, observed.inputs.now);
+        trim(&mut releases, owner, observed.inputs.now);
         Summary {
             releases,
             serving,
@@ -314,7 +346,7 @@ fn serving(releases: &[Release], rollout: &Rollout) -> Option<usize> {
     (releases[rolled].record.served || rollout.available > 0).then_some(rolled)
 }
 
-fn trim(releases: &mut Vec<Release>, owner_of_the_job: Option<usize>) {
+fn trim(releases: &mut Vec<Release>, owner_of_the_job: Option<usize>, now: Timestamp) {
     let served = releases.iter().find(|it| it.record.served);
     let rolled = releases.iter().find(|it| it.record.rolled);
     let mut lasting: Vec<&Release> = releases
@@ -324,6 +356,11 @@ fn trim(releases: &mut Vec<Release>, owner_of_the_job: Option<usize>) {
         .chain(rolled)
         .collect();
     lasting.extend(owner_of_the_job.map(|index| &releases[index]));
+    let pinned = releases
+        .iter()
+        .rev()
+        .filter(|it| backups::is_pinned(it, now));
+    lasting.extend(pinned.take(MOST_PINNED));
     if let Some(left) = schema::left_behind(releases) {
         lasting.extend([left.gone_back, left.first()]);
     }

@@ -136,19 +136,32 @@ fn with_backup<'a>(now: &Standing<'a>, job: &Job<'a>) -> Option<Phase<'a>> {
 fn is_fresh(now: &Standing, job: &Job, wanted: Option<&Desired>) -> bool {
     let has_other_settings = wanted
         .is_some_and(|it| it.body.annotation(names::ATTEMPT) != job.annotation(names::ATTEMPT));
-    !now.has_used_backup(job) && !has_other_settings
+    let verification = job.annotation(names::VERIFICATION);
+    let would_verify_otherwise = verification.is_some_and(|it| it != backup::verification(now.app));
+    !now.has_used_backup(job) && !has_other_settings && !would_verify_otherwise
 }
 
+/// None also for data that has only just come from a backup.
 fn backup_job(now: &Standing, means: &Means, version: &Version) -> Option<Desired> {
     let (backups, jobs): (&Backups, &Jobs) = now.app.backup_first().zip(means.jobs)?;
+    let release = now.history.newest();
+    if release.record.restored && !release.record.migration_ran && !release.record.rolled {
+        return None;
+    }
     let settings = jobs.backup(backups);
-    let template = jobs.backup_before_migration(backups, backups::spared(now.history.releases()));
+    let first_of = backups::first_of(now.history.releases());
+    let template = jobs.backup_before_migration(backups, release.number, first_of);
     // One that was taken while the app ran lacks its last writes.
     let attempt = match now.app.spec.stops_first() {
         true => hash("", &(&settings, "stopped")),
         false => hash("", &settings),
     };
-    let notes = [(names::VERSION, &*version.id), (names::ATTEMPT, &*attempt)];
+    let verification = backup::verification(now.app);
+    let notes = [
+        (names::VERSION, &*version.id),
+        (names::ATTEMPT, &*attempt),
+        (names::VERIFICATION, &*verification),
+    ];
     let job = once(
         names::migration_backup(now.app.name),
         backup_spec(),

@@ -110,7 +110,7 @@ fn may_resume(phase: &Phase, now: &Standing) -> bool {
         return false;
     }
     if now.app.spec.stops_first() && now.migrated.is_due {
-        let has_touched_the_schema = now.history.newest().record.migration_ran;
+        let has_touched_the_schema = now.history.has_migrated_past_the_pods();
         if has_touched_the_schema || !matches!(phase, Phase::Stalled(_)) {
             return false;
         }
@@ -147,12 +147,19 @@ impl Means<'_> {
     /// Leads a Job to the database that the app is moving to, by whatever way its pod names the
     /// connection.
     pub(super) fn leading_to_the_next(&self, mut job: Desired) -> Desired {
-        let stand_in = self.database.ready().and_then(|it| it.stand_in.as_ref());
-        if let (Some(StandIn { present, next }), Some(template)) =
-            (stand_in, job.body.pod_template_mut())
-        {
-            pod::rename_secret(template, present, next);
+        if let Some(template) = job.body.pod_template_mut() {
+            self.lead_to_the_next(template);
         }
         job
+    }
+
+    pub(super) fn lead_to_the_next(&self, template: &mut Value) {
+        if let Some(StandIn { present, next }) = self.stand_in() {
+            pod::rename_secret(template, present, next);
+        }
+    }
+
+    pub(super) fn stand_in(&self) -> Option<&StandIn> {
+        self.database.ready()?.stand_in.as_ref()
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::api::{MigrationResult, Release};
 use crate::plan::model::Problem;
+use crate::plan::spec::App;
 
 pub struct LeftBehind<'a> {
     pub gone_back: &'a Release,
@@ -18,7 +19,9 @@ impl<'a> LeftBehind<'a> {
 
 /// The warning stands until other images have migrated or serve, or the database is another.
 pub fn left_behind(releases: &[Release]) -> Option<LeftBehind<'_>> {
-    let database = &releases.first()?.record.database;
+    // A database that is still to be filled does not have the app yet.
+    let current = releases.iter().find(|it| !it.record.awaits_database);
+    let database = &current.or(releases.first())?.record.database;
     let on_it = || releases.iter().filter(|it| it.record.database == *database);
     for gone_back in on_it() {
         let is_newer = |other: &&Release| {
@@ -40,7 +43,7 @@ pub fn left_behind(releases: &[Release]) -> Option<LeftBehind<'_>> {
     None
 }
 
-pub fn problem(releases: &[Release]) -> Option<Problem> {
+pub fn problem(app: &App, releases: &[Release]) -> Option<Problem> {
     let left = left_behind(releases)?;
     let first = left.first();
     let how = match first.migration {
@@ -57,14 +60,20 @@ pub fn problem(releases: &[Release]) -> Option<Problem> {
     if left.migrated.len() > 1 {
         message += ", and status.releases has later ones that ran too";
     }
+    let elsewhere = match app.has_external_database() {
+        true => "name an empty database in the secret and set",
+        false => "set a new dbname and",
+    };
     message += &match (&first.backup_time, &first.backup) {
-        (Some(time), name) => format!(
-            "; to get the data from before it, which is in {}, set a new dbname and \
-             restore: {{before: \"{}\"}} (docs/restoring.md)",
-            name.as_ref()
-                .map_or("a backup".into(), |name| format!("the backup {name}")),
-            time.0
-        ),
+        (Some(time), name) => {
+            let choice = match name {
+                Some(name) => format!("backup: {name}"),
+                None => format!("before: \"{}\"", time.0),
+            };
+            format!(
+                "; to get the data from before it, {elsewhere} restore: {{{choice}}} (docs/restoring.md)"
+            )
+        }
         (None, _) => "; no backup was taken for that release, so go forward again, or restore an \
                       earlier one (docs/restoring.md)"
             .into(),

@@ -6,10 +6,10 @@ use k8s_openapi::jiff::Timestamp;
 use super::data::{self, DataStanding, Doubt};
 use super::history::{History, Wish};
 use super::version::{Migrated, Version};
-use crate::api::Ledger;
+use crate::api::{Ledger, MigrationResult};
 use crate::objects::{Object, Ref, Rollout, names};
 use crate::plan::app::{self, pause};
-use crate::plan::database::{Wanted, ledger};
+use crate::plan::database::{Loss, Wanted, ledger};
 use crate::plan::job::Job;
 use crate::plan::model::{Holds, Observed, hash, pod};
 use crate::plan::spec::App;
@@ -38,7 +38,13 @@ impl<'a> Standing<'a> {
         let data = data::standing(app, observed, wanted);
         let version = Version::of(app, wanted.id(), data.backup.as_deref());
         let job = migration_job(app, observed);
-        let migrated = Migrated::of(app, observed, version.as_ref(), job.as_ref());
+        let migrated = Migrated::of(
+            app,
+            observed,
+            version.as_ref(),
+            job.as_ref(),
+            data.migrated.as_ref(),
+        );
         let backup_job = app
             .backup_first()
             .and_then(|_| Job::find(observed, &names::migration_backup(app.name)));
@@ -46,7 +52,7 @@ impl<'a> Standing<'a> {
             backup_job.filter(|job| version.as_ref().is_some_and(|it| it.is_that_of(job)));
 
         let is_made = wanted.id().is_none_or(|(_, holder)| !holder.is_empty())
-            && (wanted.name.is_some() || !wanted.provider.is_ours());
+            && (wanted.name.is_some() || !wanted.provider.has_connection());
         let wish = Wish {
             app,
             version: version.as_ref(),
@@ -55,6 +61,7 @@ impl<'a> Standing<'a> {
             database: hash("", &(wanted.id(), &data.backup)),
             awaits_database: data.doubt.is_some() || !is_made,
             database_in_force: database_in_force(wanted, &data),
+            just_restored: data.backup.as_deref().filter(|_| data.is_just_restored),
         };
         let history = History::open(observed, &wish, job.as_ref(), backup_job.as_ref());
 
@@ -87,10 +94,13 @@ impl<'a> Standing<'a> {
             .is_some();
         let is_moving =
             self.wanted.name_in_force.is_some() && self.wanted.name_in_force != self.wanted.name;
+        let is_unprepared = self.migrated.is_due || self.data.doubt.is_some();
+        // The check looks into the last database too.
+        let is_compared = self.data.loss == Some(Loss::Moved) && self.app.restore.is_none();
         Holds {
             credentials: self.in_the_way.is_some(),
             password: self.password_waits(can_roll),
-            name: is_moving && has_pods && self.migrated.is_due && !self.must_stop,
+            name: is_moving && (is_compared || has_pods && is_unprepared && !self.must_stop),
             server: self.unfinished_migration().map(Job::to_ref),
         }
     }
@@ -126,19 +136,26 @@ impl<'a> Standing<'a> {
         if self.data.is_refilled {
             note_use(&mut now);
         }
-        let has_pods_on_it = self.wanted.name_in_force == self.wanted.name
-            && self
-                .observed
-                .own(&names::deployment(self.app.name))
-                .is_some_and(|it| !pause::is_paused(it));
-        let is_used = has_pods_on_it
-            || self.history.newest().record.migration_ran
-            || self.data.backup.is_some();
         let mut once_serving = now.clone();
-        if is_used && self.data.doubt.is_none() && self.wanted.provider.is_ours() {
+        if self.uses_the_database() && self.data.doubt.is_none() {
             note_use(&mut once_serving);
         }
         (now, once_serving)
+    }
+
+    fn uses_the_database(&self) -> bool {
+        let deployment = self.observed.own(&names::deployment(self.app.name));
+        let pods_on_it = deployment
+            .filter(|it| self.wanted.name_in_force == self.wanted.name && !pause::is_paused(it));
+        let release = self.history.newest();
+        let has_reached_it = if self.wanted.provider.is_ours() {
+            pods_on_it.is_some() || release.record.migration_ran
+        } else {
+            // We cannot see that server, and its address may be mistyped.
+            pods_on_it.is_some_and(|it| Rollout::of(it).available > 0)
+                || release.migration == Some(MigrationResult::Succeeded)
+        };
+        self.wanted.provider.has_connection() && (has_reached_it || self.data.backup.is_some())
     }
 
     /// When the restore ended, or else now. Backups from before that are of other data.
@@ -162,11 +179,12 @@ impl<'a> Standing<'a> {
 
     /// Whether the connection that the pods have leads to a database whose data is gone.
     pub fn is_serving_lost_data(&self) -> bool {
-        match &self.wanted.name_in_force {
-            in_force if *in_force == self.wanted.name => self.data.loss.is_some(),
-            Some(in_force) => self.wanted.loss_of(in_force).is_some(),
-            None => self.data.loss.is_some(),
-        }
+        let loss = match &self.wanted.name_in_force {
+            in_force if *in_force == self.wanted.name => self.data.loss,
+            Some(in_force) => self.wanted.loss_of(in_force),
+            None => self.data.loss,
+        };
+        loss.is_some_and(|it| it != Loss::Moved)
     }
 
     pub(super) fn unfinished_migration(&self) -> Option<&Job<'a>> {
@@ -213,7 +231,11 @@ impl<'a> Standing<'a> {
     /// Whether the Deployment's present template was released on the database that it would find.
     pub(super) fn has_a_version_to_return_to(&self) -> bool {
         let last = self.history.last_rolled();
-        last.is_some_and(|it| it.record.database == database_in_force(self.wanted, &self.data))
+        last.is_some_and(|it| it.record.database == self.database_in_force())
+    }
+
+    pub(super) fn database_in_force(&self) -> String {
+        database_in_force(self.wanted, &self.data)
     }
 }
 

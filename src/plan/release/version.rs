@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::{Migrate, MigrateWhen, Notice, NoticeReason};
+use crate::api::{Migrate, MigrateWhen, MigrationMarks, Notice, NoticeReason};
 use crate::objects::names;
 use crate::plan::job::{Job, State};
 use crate::plan::model::{Observed, hash, pod};
@@ -18,20 +18,23 @@ pub struct Version {
     earlier_ids: [String; 2],
     /// A hash of the part that counts under `when: NewImage`.
     pub images: String,
+    pub marks: MigrationMarks,
+    /// A hash of its database.
+    database: String,
 }
 
 impl Version {
     /// `backup` is the one that the database was restored from, which makes it another database.
     pub fn of(app: &App, database: Option<(&str, &str)>, backup: Option<&str>) -> Option<Self> {
         let spec = app.spec.migrate.as_ref()?;
+        let migrate_with = |backup_first: Option<bool>| Migrate {
+            backup_first,
+            when: None,
+            stop_first: None,
+            ..spec.clone()
+        };
         let id_with = |backup_first: Option<bool>| {
-            let migrate = Migrate {
-                backup_first,
-                when: None,
-                stop_first: None,
-                ..spec.clone()
-            };
-            let id = hash("", &(app.template(), migrate, database));
+            let id = hash("", &(app.template(), migrate_with(backup_first), database));
             match backup {
                 Some(backup) => hash("", &(id, backup)),
                 None => id,
@@ -51,10 +54,17 @@ impl Version {
             &spec.args,
             own_programs,
         );
+        let marks = MigrationMarks {
+            version: hash("", &(app.template(), migrate_with(None))),
+            images: hash("", &program),
+        };
+        let database = hash("", &(database, backup));
         Some(Self {
             id: id_with(None),
             earlier_ids: [Some(true), Some(false)].map(id_with),
-            images: hash("", &(program, database, backup)),
+            images: images_on(&database, &marks),
+            marks,
+            database,
         })
     }
 
@@ -68,6 +78,10 @@ impl Version {
     }
 }
 
+fn images_on(database: &str, marks: &MigrationMarks) -> String {
+    hash("", &(&marks.images, database))
+}
+
 /// What has succeeded, for the status.
 pub struct Migrated {
     pub version: Option<String>,
@@ -77,11 +91,13 @@ pub struct Migrated {
 }
 
 impl Migrated {
+    /// `restored` is what had been migrated on the data that has only just been restored.
     pub fn of(
         app: &App,
         observed: &Observed,
         version: Option<&Version>,
         job: Option<&Job>,
+        restored: Option<&MigrationMarks>,
     ) -> Self {
         let status = &observed.status;
         let mut migrated = Self {
@@ -106,6 +122,12 @@ impl Migrated {
             return migrated;
         };
 
+        if let Some(marks) = restored {
+            migrated.add(&images_on(&version.database, marks));
+            if marks.version == version.marks.version {
+                migrated.version = Some(version.id.clone());
+            }
+        }
         if version.is(migrated.version.as_deref()) {
             migrated.add(&version.images);
         } else if is_only_for_new_images(app) && migrated.images.contains(&version.images) {

@@ -7,9 +7,11 @@ use super::commands::check_schedule;
 use super::database::check_size;
 use super::object_name;
 use crate::api::{Backup, DatabaseSpec, Restore, given, given_size};
-use crate::objects::{AppId, Kind, Ref, names};
+use crate::objects::{AppId, Kind, Ref, backup_file, names};
 
 const DEFAULT_KEEP: i32 = 7;
+const DEFAULT_KEEP_RELEASES: i32 = 3;
+const MOST_KEPT_RELEASES: i32 = 100;
 
 /// Where backups are.
 #[derive(Clone, PartialEq)]
@@ -22,9 +24,10 @@ pub struct Backups {
     pub schedule: String,
     pub time_zone: Option<String>,
     pub keep: i32,
+    pub keep_releases: i32,
     pub verify: bool,
     pub place: Place,
-    /// Of the claim. None follows `disksize`.
+    /// Of the claim. None for the default.
     pub size: Option<String>,
 }
 
@@ -34,6 +37,8 @@ pub struct Origin {
     /// None for this Application's own backups.
     pub of: Option<AppId>,
     pub before: Option<Timestamp>,
+    /// The one to take, by its path below the folder of its Application.
+    pub file: Option<String>,
 }
 
 pub fn backups(app: &AppId, database: &DatabaseSpec) -> Result<Option<Backups>, String> {
@@ -57,6 +62,12 @@ fn read_backup(app: &AppId, spec: &Backup) -> Result<Backups, String> {
     if keep < 1 {
         return Err(".keep: use 1 or more".into());
     }
+    let keep_releases = spec.keep_releases.unwrap_or(DEFAULT_KEEP_RELEASES);
+    if !(0..=MOST_KEPT_RELEASES).contains(&keep_releases) {
+        return Err(format!(
+            ".keepReleases: use a number from 0 to {MOST_KEPT_RELEASES}"
+        ));
+    }
     let size = given_size(&spec.size);
     if let Some(size) = &size {
         check_size(".size", size)?;
@@ -76,6 +87,7 @@ fn read_backup(app: &AppId, spec: &Backup) -> Result<Backups, String> {
         schedule: spec.schedule.clone(),
         time_zone: given(&spec.time_zone).map(String::from),
         keep,
+        keep_releases,
         verify: spec.verify.unwrap_or(true),
         place,
         size,
@@ -86,7 +98,19 @@ fn read_restore(app: &AppId, spec: &Restore, own_place: Option<&Place>) -> Resul
     let before = given(&spec.before).map(str::parse).transpose();
     let before =
         before.map_err(|_| ".before: give a time with its zone, such as 2026-03-01T14:00:00Z")?;
-    let of = given(&spec.from).map(application).transpose()?;
+    let mut of = given(&spec.from).map(application).transpose()?;
+    let mut file = None;
+    if let Some(name) = given(&spec.backup) {
+        if before.is_some() {
+            return Err(": give either backup or before".into());
+        }
+        let (owner, path) = backup_name(name)?;
+        if of.is_some() && owner.is_some() && of != owner {
+            return Err(".backup is not of the Application in from; remove from".into());
+        }
+        of = of.or(owner).filter(|it| it != app);
+        file = Some(path);
+    }
     let claim = reference(".claim", Kind::PersistentVolumeClaim, &spec.claim)?;
     let path = remote(&spec.remote)?;
     let secret = reference(".secret", Kind::Secret, &spec.secret)?;
@@ -108,14 +132,19 @@ fn read_restore(app: &AppId, spec: &Restore, own_place: Option<&Place>) -> Resul
     } else {
         claim_of(app, of.as_ref().unwrap_or(app))?
     };
-    Ok(Origin { place, of, before })
+    Ok(Origin {
+        place,
+        of,
+        before,
+        file,
+    })
 }
 
 fn claim_of(app: &AppId, owner: &AppId) -> Result<Place, String> {
     // `render` knows no namespace.
     if owner.namespace != app.namespace && !app.namespace.is_empty() {
         return Err(
-            ".from: a pod cannot mount another namespace's claim; give a remote, or a claim here"
+            ": a pod cannot mount the claim of another namespace's Application; give a remote, or a claim here"
                 .into(),
         );
     }
@@ -129,6 +158,25 @@ fn application(text: &str) -> Result<AppId, &'static str> {
         }
         _ => Err(".from: give an Application as NAMESPACE/NAME"),
     }
+}
+
+/// A name is NAMESPACE/APP/DATABASE/FILE. The first two may be left out.
+fn backup_name(name: &str) -> Result<(Option<AppId>, String), &'static str> {
+    const FORM: &str = ".backup: give a backup's whole name, such as \
+                        production/shop/7481-16384/20260301T140000Z.dump";
+    let parts: Vec<&str> = name.trim().split('/').collect();
+    let (owner, database, file) = match parts[..] {
+        [database, file] => (None, database, file),
+        [namespace, app, database, file] if names::is_valid(namespace) && names::is_valid(app) => {
+            (Some(AppId::new(namespace, app)), database, file)
+        }
+        _ => return Err(FORM),
+    };
+    let is_a_folder = database.chars().all(|c| c.is_ascii_digit() || c == '-');
+    if database.is_empty() || !is_a_folder || backup_file::time_of(file).is_none() {
+        return Err(FORM);
+    }
+    Ok((owner, format!("{database}/{file}")))
 }
 
 fn reference(field: &str, kind: Kind, name: &Option<String>) -> Result<Option<Ref>, String> {

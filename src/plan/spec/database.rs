@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::api::{DatabaseSpec, given};
+use crate::api::{DatabaseSpec, DeletionPolicy, given};
 use crate::objects::{entries, items, quantity};
 
 const MAX_INSTANCES: i32 = 32;
@@ -49,11 +49,14 @@ pub fn check(database: &DatabaseSpec) -> Result<(), String> {
         }
     }
     check_provider(database)?;
+    if database.is_external() {
+        check_external(database)?;
+    }
     let mut seen = BTreeSet::new();
     for (name, value) in database.parameters() {
         check_parameter(name, &value)?;
         // CloudNativePG's webhook refuses those that it depends on.
-        if !database.is_cloud_native_pg() {
+        if !database.is_cloud_native_pg() && !database.is_external() {
             check_not_reserved(name, &value)?;
         }
         if !seen.insert(name.to_lowercase()) {
@@ -114,6 +117,48 @@ fn check_provider(database: &DatabaseSpec) -> Result<(), String> {
         return Err("image: the official image lacks CloudNativePG's user; \
                     use one of that project's images, or remove image"
             .into());
+    }
+    Ok(())
+}
+
+/// Nothing is made or dropped on a server that someone else runs.
+fn check_external(database: &DatabaseSpec) -> Result<(), String> {
+    let deletes = matches!(database.deletion_policy, Some(DeletionPolicy::Delete));
+    let refused = [
+        (
+            "dbname",
+            given(&database.dbname).is_some(),
+            "create the database yourself, and name it in the secret",
+        ),
+        (
+            "superuser",
+            database.superuser.is_some(),
+            "the login has the rights that you gave it",
+        ),
+        (
+            "extensions",
+            !database.extensions().is_empty(),
+            "create them yourself, or in a migration",
+        ),
+        (
+            "clustersize",
+            database.clustersize.is_some(),
+            "whoever runs the server sets its size",
+        ),
+        ("deletionPolicy", deletes, "we never drop that database"),
+    ];
+    if let Some((field, _, instead)) = refused.into_iter().find(|(_, is_given, _)| *is_given) {
+        return Err(format!(
+            "{field} does not work with provider: External; remove it: {instead}"
+        ));
+    }
+    let secret = database.secret.as_ref().and_then(|it| it.metadata.as_ref());
+    if secret.and_then(|it| given(&it.name)).is_none() {
+        return Err(
+            "secret.metadata.name: with provider: External, name a Secret that has \
+                    DATABASE_URL or the PG* variables"
+                .into(),
+        );
     }
     Ok(())
 }

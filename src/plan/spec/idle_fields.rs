@@ -1,6 +1,6 @@
 //! Fields that are valid and have no effect, as far as the spec alone can tell.
 
-use super::App;
+use super::{App, never_comes};
 use crate::api::{Notice, NoticeReason, given};
 use crate::objects::names;
 use crate::plan::model::pod;
@@ -18,6 +18,21 @@ impl App<'_> {
             for (field, _) in given.into_iter().filter(|(_, is_given)| *is_given) {
                 messages.push(format!("spec.database.spec.{field} has no effect, because spec.database.enable is not true"));
             }
+        }
+        let mut schedules = Vec::from_iter(
+            self.backups
+                .iter()
+                .map(|it| ("database.spec.backup".into(), &it.schedule)),
+        );
+        let cron_jobs = self.spec.cron_jobs().iter().enumerate();
+        schedules.extend(cron_jobs.map(|(index, it)| (format!("cronJobs[{index}]"), &it.schedule)));
+        for (field, _) in schedules.iter().filter(|(_, it)| never_comes(it)) {
+            messages.push(format!(
+                "spec.{field}.schedule never comes, because none of its months has that day"
+            ));
+        }
+        if self.has_external_database() && database.is_some_and(|it| it.parameters.is_some()) {
+            messages.push("spec.database.spec.parameters has no effect on an External server, and only on the scratch server that verifies a backup".into());
         }
         if let Some(secret) = self
             .spec

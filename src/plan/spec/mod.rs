@@ -10,6 +10,7 @@ mod idle_fields;
 mod limits;
 mod metadata;
 mod nulls;
+mod schedule;
 pub mod service;
 mod settings;
 mod shapes;
@@ -21,6 +22,7 @@ use serde_json::Value;
 pub use backup::{Backups, Origin, Place};
 pub use commands::{migration_timeout, run_timeout};
 pub use external_secret::ExternalSecret;
+pub use schedule::never_comes;
 pub use settings::Setting;
 
 use crate::api::{ApplicationSpec, DatabaseSpec};
@@ -110,6 +112,12 @@ impl<'a> App<'a> {
         self.backups.as_ref().filter(|_| is_wanted)
     }
 
+    pub fn has_external_database(&self) -> bool {
+        self.database
+            .as_ref()
+            .is_some_and(DatabaseSpec::is_external)
+    }
+
     /// A hash of `restore`, if it names other data than the newest of the app's own backups. That
     /// says how a database is first filled, and no longer counts once it has backups of its own.
     pub fn first_fill(&self) -> Option<String> {
@@ -123,6 +131,9 @@ impl<'a> App<'a> {
             &restore.claim,
             &restore.remote,
         );
+        if origin.file.is_some() {
+            return Some(hash("", &(named, &restore.backup)));
+        }
         (origin.before.is_some() || origin.of.is_some() || is_elsewhere).then(|| hash("", &named))
     }
 

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::objects::{entries, items, names};
+use crate::plan::model::pod;
 use crate::plan::model::shape::{merge_key, shape};
 
 const DATABASE: &str = "/database/spec/template";
@@ -60,7 +61,19 @@ fn check_one(spec: &Value, pointer: &str, patch: &Value) -> Result<(), String> {
         if spec["database"]["spec"]["provider"] == "CloudNativePG" {
             return Err(" is for the built-in database; use cloudNativePG in its place".into());
         }
+        if spec["database"]["spec"]["provider"] == "External" {
+            return Err(
+                " is for the built-in database; remove it, or shape the Jobs with backup.template"
+                    .into(),
+            );
+        }
         check_server(&ours, &shaped)?;
+    }
+    if pointer == BACKUP {
+        check_storage(patch)?;
+    }
+    if pointer == MIGRATE {
+        check_mounts(&spec["template"], patch)?;
     }
     Ok(())
 }
@@ -177,6 +190,61 @@ fn check_containers(ours: &Value, shaped: &Value) -> Result<(), String> {
     Ok(())
 }
 
+/// The server would refuse the Job too, but only once an app has been stopped for it.
+fn check_mounts(app: &Value, patch: &Value) -> Result<(), String> {
+    let volumes = [app, patch]
+        .map(|it| items(&it["spec"]["volumes"]))
+        .concat();
+    let exists = |name: &str| {
+        let is_ours = [names::SECRET_VOLUME, names::AUTHORITY_VOLUME].contains(&name)
+            || name.starts_with(names::PROGRAM);
+        is_ours || volumes.iter().any(|it| it["name"] == name)
+    };
+    let mounts = pod::containers(patch).flat_map(|it| items(&it["volumeMounts"]));
+    match mounts
+        .filter_map(|it| it["name"].as_str())
+        .find(|name| !exists(name))
+    {
+        Some(name) => Err(format!(
+            " mounts the volume {name:?}, which the pod lacks; add it to spec.volumes there"
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Either could send the backups to a place that goes with the pod.
+fn check_storage(patch: &Value) -> Result<(), String> {
+    const FIX: &str = "remove that, and choose the place with backup.remote";
+    for name in ["backups", "own-backups", "scripts"] {
+        let mut mounts = pod::containers(patch).flat_map(|it| items(&it["volumeMounts"]));
+        let covers_it = |mount: &Value| first_folder(mount) == Some(name);
+        if items(&patch["spec"]["volumes"])
+            .iter()
+            .any(|it| it["name"] == name)
+            || mounts.any(covers_it)
+        {
+            return Err(format!(
+                " cannot change the volume {name} or its mount; {FIX}"
+            ));
+        }
+    }
+    let mut variables = pod::containers(patch).flat_map(|it| items(&it["env"]));
+    match variables.find(|it| it["name"] == "BACKUPS" || it["name"] == "REMOTE") {
+        Some(variable) => Err(format!(
+            " cannot change the variable {}; {FIX}",
+            variable["name"]
+        )),
+        None => Ok(()),
+    }
+}
+
+fn first_folder(mount: &Value) -> Option<&str> {
+    mount["mountPath"]
+        .as_str()?
+        .split('/')
+        .find(|step| !step.is_empty())
+}
+
 /// Any of these could start the server on other data, or on none.
 fn check_server(ours: &Value, shaped: &Value) -> Result<(), String> {
     let [before, after] = [ours, shaped].map(|it| &it["spec"]["containers"][0]);
@@ -194,10 +262,7 @@ fn check_server(ours: &Value, shaped: &Value) -> Result<(), String> {
         }
     }
     for (index, name) in SERVER_VOLUMES.into_iter().enumerate() {
-        let covers_it = |mount: &Value| {
-            let path = mount["mountPath"].as_str().unwrap_or_default();
-            path.split('/').find(|step| !step.is_empty()) == Some(name)
-        };
+        let covers_it = |mount: &Value| first_folder(mount) == Some(name);
         let mut added_mounts = items(&after["volumeMounts"])
             .iter()
             .skip(SERVER_VOLUMES.len());

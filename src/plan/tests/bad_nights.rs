@@ -34,6 +34,8 @@ enum Event {
     EmptyTheVolume,
     LoseTheClaim,
     LoseTheStatus,
+    /// Whether a restore finds no backup from now on.
+    LackBackup(bool),
     /// Whether migrations, backups and scheduled jobs take long from now on.
     Slow(bool),
 }
@@ -95,6 +97,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         1 => Just(Event::EmptyTheVolume),
         1 => Just(Event::LoseTheClaim),
         1 => Just(Event::LoseTheStatus),
+        1 => proptest::bool::ANY.prop_map(Event::LackBackup),
         2 => proptest::bool::ANY.prop_map(Event::Slow),
     ];
     prop::collection::vec(event, 1..30)
@@ -122,6 +125,7 @@ fn happen(cluster: &mut Cluster, event: &Event) {
         Event::LoseTheStatus => cluster
             .world
             .change(&cluster.world.application(), json!({"status": null})),
+        Event::LackBackup(lacks) => cluster.lacks_backup = *lacks,
         Event::Slow(true) => cluster.slow = vec![Role::Migration, Role::Backup, Role::ScheduledJob],
         Event::Slow(false) => cluster.slow.clear(),
     }
@@ -142,6 +146,7 @@ fn night(events: &[Event], has_mesh: bool) {
 
     // The morning after. Only a database that is lost needs a decision about the data.
     cluster.slow.clear();
+    cluster.lacks_backup = false;
     cluster.world.edit(&image("good"));
     cluster.ship(database(json!({"clustersize": 1})));
     match cluster.reason(ConditionType::DatabaseReady).as_str() {

@@ -106,6 +106,28 @@ fn with_restore_in_the_spec_each_loss_is_restored_and_migrated() {
 }
 
 #[test]
+fn the_loss_of_one_database_is_not_taken_for_that_of_another() {
+    let mut cluster = Cluster::serving(json!({}));
+    cluster.ship(database(json!({"dbname": "second"})));
+    cluster.drop_database("second");
+    cluster.settle();
+    assert_eq!(cluster.reason(Ready), "DataLost");
+    cluster.ship(database(json!({"dbname": "third"})));
+
+    cluster.world.edit(&database(json!({"dbname": "shop"})));
+    for _ in 0..30 {
+        cluster.sync();
+        cluster.tick();
+        assert_ne!(cluster.reason(DatabaseReady), "DataLost");
+        assert!(!cluster.images().is_empty());
+    }
+    assert_eq!(
+        cluster.connection(&names::connection("shop"), "PGDATABASE"),
+        "shop"
+    );
+}
+
+#[test]
 fn a_claim_from_a_snapshot_is_no_loss() {
     let mut cluster = Cluster::serving(json!({}));
     cluster.restart_the_primary();

@@ -217,8 +217,17 @@ fn check_that_the_next_plan_is_empty(mut world: World) {
     if is_restoring(&world) {
         world.sync();
     }
+    let app = names::deployment("shop");
+    let is_new = world.view.get(&app).is_none();
+    let actions = world.plan().actions;
+    world.apply(&actions);
+    // As the server stores it. With no generation, it would count as rolled out already.
+    if is_new && world.view.get(&app).is_some() {
+        world.change(&app, json!({"metadata": {"generation": 1}}));
+    }
+    let next = world.plan().actions;
+    assert!(next.is_empty(), "{next:?}");
     let first = world.sync();
-    assert!(first.actions.is_empty(), "{:?}", first.actions);
     let restarted = world.bare_plan();
     assert!(restarted.actions.is_empty());
     assert!(!matches!(restarted.fetch, Fetch::Due(..)));

@@ -356,6 +356,16 @@ fn a_stopped_app_comes_back_if_its_migration_cannot_start() {
 }
 
 #[test]
+fn an_app_is_not_stopped_for_a_migration_that_mounts_a_missing_volume() {
+    let mut cluster = stopping_first();
+    let mount = json!({"name": "web", "volumeMounts": [{"name": "nope", "mountPath": "/a"}]});
+    cluster.writes.clear();
+    cluster.ship(json!({"migrate": {"template": {"spec": {"containers": [mount]}}}}));
+    cluster.assert_says(Ready, "InvalidSpec", "mounts the volume \"nope\"");
+    assert_eq!(cluster.writes, [""; 0]);
+}
+
+#[test]
 fn a_stopped_app_stays_so_after_a_migration_that_started_and_failed() {
     let mut cluster = stopping_first();
     cluster.ship(image("bad"));
@@ -374,6 +384,9 @@ fn a_stopped_app_stays_so_after_a_migration_that_started_and_failed() {
         0,
         "a retry that cannot start changes nothing"
     );
+    cluster.slow.clear();
+    cluster.ship(image("typo"));
+    assert_eq!(cluster.images().len(), 0, "neither does a mistyped fix");
 
     cluster.ship(image("1"));
     assert_eq!(cluster.images(), ["web:1"]);

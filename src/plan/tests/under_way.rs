@@ -70,7 +70,8 @@ fn an_edit_that_restarts_or_stops_the_database_waits_for_the_migration() {
         );
         cluster.slow.clear();
         cluster.settle();
-        assert!(server(&cluster) > server(&before), "{edit}");
+        let restores = edit["database"]["spec"]["restore"].is_object();
+        assert_eq!(server(&cluster) > server(&before), !restores, "{edit}");
     }
 }
 

@@ -75,6 +75,8 @@ fn the_plan_shows_what_stops_for_a_restore_and_what_follows_it() {
     let ns = Ns::on(&BARE);
     ns.app("shop", database(to_s3()));
     ns.once();
+    ns.claim("shop", 0, "growing");
+    ns.roll_out("statefulsets/shop-statefulset");
     ns.edit("shop", database(json!({"dbname": "other", "restore": {}})));
     let shown = ns
         .run(&["--dry-run", "--rclone-image", "mirror.example/rclone:1"])
@@ -82,8 +84,9 @@ fn the_plan_shows_what_stops_for_a_restore_and_what_follows_it() {
     let (now, later) = shown
         .split_once("Then, if the restore succeeds:")
         .expect(&shown);
-    assert_has(now, "this stops the app");
-    assert_lacks(now, "Secret shop-connection");
+    assert_lacks(&shown, "this restarts the database");
+    assert_lacks(now, "this stops the app");
+    assert_has(later, "this stops the app");
     assert_has(later, "update Secret shop-connection");
     assert_has(later, "this restores a backup");
     assert_has(later, "image: mirror.example/rclone:1");
@@ -102,6 +105,10 @@ fn what_cannot_be_combined_is_refused_early() {
         (
             json!({"restore": {"claim": "a", "remote": "s3:a"}}),
             "either a claim",
+        ),
+        (
+            json!({"restore": {"backup": "7-1/20260301T140000Z.dump", "before": "2026-03-01T14:00:00Z"}}),
+            "either backup or before",
         ),
     ];
     for (spec, fix) in cases {

@@ -20,15 +20,6 @@ fn with_no_room_in(dir: &Path) -> Vec<String> {
     words
 }
 
-#[track_caller]
-fn assert_fails(ns: &Ns, command: Output, cause: &str) {
-    assert_has(command.exits(1).err.replace('\n', " "), cause);
-    wait(cause, || {
-        ns.condition("shop", "BackupReady", "BackupFailed")
-            .contains(cause)
-    });
-}
-
 #[test]
 fn a_backup_that_fails_says_why_leaves_nothing_and_prunes_nothing() {
     let (ns, reconciler) = shop(database(backup(json!({"keep": 1}))));
@@ -63,19 +54,34 @@ fn a_backup_that_fails_says_why_leaves_nothing_and_prunes_nothing() {
     });
     assert_fails(&ns, full, "the storage is full");
 
-    // A restore has no search path, so this function does not find its table there.
+    // The rows of a constraint that is NOT VALID in all but name.
     node.sql(
         0,
-        "CREATE FUNCTION known(text) RETURNS bool LANGUAGE plpgsql IMMUTABLE
-            AS 'BEGIN RETURN EXISTS (TABLE rows); END';
+        "CREATE FUNCTION known(text) RETURNS bool IMMUTABLE RETURN true;
         CREATE TABLE checked (word text CHECK (known(word)));
-        INSERT INTO checked VALUES ('a-row')",
+        INSERT INTO checked VALUES ('MARKER-row');
+        CREATE OR REPLACE FUNCTION known(text) RETURNS bool IMMUTABLE RETURN false",
     );
-    assert_fails(&ns, try_backup(&node), "the dump does not restore");
+    assert_fails(&ns, try_backup(&node), "rows break a constraint");
+    node.sql(
+        0,
+        "CREATE OR REPLACE FUNCTION known(text) RETURNS bool LANGUAGE plpgsql
+        AS $$ BEGIN RAISE 'bad %', $1 USING errcode = 'undefined_column'; END $$",
+    );
+    assert_fails(&ns, try_backup(&node), "the dump is kept as");
+    let files = files_in(&node.claim("shop-backups"));
+    let [_, kept] = &files[..] else {
+        panic!("{files:?}")
+    };
+    assert!(kept.ends_with(".unverified") && record_of(&node, kept)["verified"] == false);
+    wait("the newest", || {
+        ns.condition("shop", "BackupReady", "BackupFailed")
+            .contains(kept)
+    });
     let status = ns.get("applications/shop")["status"].take();
-    assert_lacks(status.to_string(), "a-row");
+    assert_no_marker(&status.to_string());
     assert_eq!(status["database"]["lastBackupTime"], time);
-    assert_eq!(files_in(&node.claim("shop-backups")), [good.as_str()]);
+    assert_eq!(files[0], good);
     ns.condition("shop", "DatabaseReady", "DatabaseReady");
     assert_has(
         ns.run(&["status", "shop"]).ok(),
@@ -89,7 +95,10 @@ fn a_backup_that_fails_says_why_leaves_nothing_and_prunes_nothing() {
     ns.edit("shop", database(json!({"backup": {"verify": false}})));
     let (unverified, time) = back_up(&node);
     ns.condition("shop", "BackupReady", "BackupReady");
-    assert_eq!(files_in(&node.claim("shop-backups")), [unverified]);
+    assert_eq!(
+        files_in(&node.claim("shop-backups")),
+        [kept.as_str(), &unverified]
+    );
 
     let seconds = time
         .parse::<k8s_openapi::jiff::Timestamp>()
@@ -117,7 +126,7 @@ fn a_remote_that_refuses_says_why_and_shows_no_key() {
         "{}/{kept}",
         odd.strip_prefix("s3:backups/").unwrap()
     )];
-    assert_eq!(s3.files(), files);
+    assert_eq!(without_records(s3.files()), files);
 
     let wrong_key = json!({"RCLONE_CONFIG_S3_SECRET_ACCESS_KEY": "MARKER-wrong"});
     ns.patch("secrets/s3-login", json!({"stringData": wrong_key}));
@@ -125,7 +134,14 @@ fn a_remote_that_refuses_says_why_and_shows_no_key() {
     let no_type = json!({"RCLONE_CONFIG_S3_TYPE": null});
     ns.patch("secrets/s3-login", json!({"data": no_type}));
     assert_fails(&ns, try_backup(&node), "does not define the remote");
-    assert_eq!(s3.files(), files);
+    assert_eq!(without_records(s3.files()), files);
+
+    ns.patch("secrets/s3-login", json!({"stringData": s3.login()}));
+    ns.edit(
+        "shop",
+        database(json!({"backup": {"remote": "s3:mistyped/all"}})),
+    );
+    assert_fails(&ns, try_backup(&node), "the bucket does not exist");
 
     // A remote that has files, and not objects.
     let dir = node.claim("elsewhere");
@@ -168,10 +184,7 @@ fn pruning_touches_only_this_databases_own_backups() {
         "CREATE EXTENSION cube; CREATE TABLE its (); ALTER EXTENSION cube ADD TABLE its",
     );
     assert_has(try_backup(&node).exits(1).err, "has no tables");
-    assert_has(
-        ns.condition("shop", "BackupReady", "NoBackupYet"),
-        "no tables",
-    );
+    ns.condition("shop", "BackupReady", "NoBackupYet");
     assert_eq!(files_in(&claim), kept);
 
     node.sql(0, "CREATE TABLE rows AS SELECT 2");
@@ -295,4 +308,15 @@ fn deploys_and_retries_rotate_away_neither_the_scheduled_backup_nor_the_one_to_g
     ns.wait_gone("jobs/shop-backup-first");
     let (next, _) = back_up(&node);
     assert_eq!(dumps(), [&*taken[0], &taken[2], &next]);
+    assert!(
+        node.claim("shop-backups")
+            .join(&taken[0])
+            .with_extension("pin")
+            .exists()
+    );
+    let first = record_of(&node, &taken[0]);
+    assert_eq!(
+        (&first["reason"], &first["beforeRelease"]),
+        (&json!("migration"), &json!(2))
+    );
 }

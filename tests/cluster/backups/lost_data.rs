@@ -78,11 +78,7 @@ fn a_recovery_takes_the_newest_backup_though_before_has_stayed_in_the_spec() {
         "shop",
         database(json!({"dbname": "shop_2", "restore": {"before": before}})),
     );
-    wait("the new name", || {
-        ns.secret("shop-connection")["PGDATABASE"] == "shop_2"
-    });
-    primary.stop();
-    let primary = start_database(&node);
+    let_primary_see(&ns, &primary);
     restore(&node);
     wait_until_guarded(&ns);
     ns.condition("shop", "DatabaseReady", "DatabaseReady");

@@ -1,12 +1,15 @@
 //! Backups and restores: the real Job controller makes the pods, and their very commands run against
 //! real PostgreSQL, rclone and an S3 server.
 
+mod answers;
 mod children;
+mod external;
 mod failures;
 mod lost_data;
 mod recipes;
 mod restores;
 mod turns;
+mod verification;
 
 use std::path::Path;
 use std::process::Command;
@@ -107,6 +110,17 @@ fn end_migration(node: &Node, exit_code: i32) {
     );
 }
 
+/// Gives the second namespace the first one's backups, in the claim "copied".
+fn copy_backups(from: &Node, to: &Node) {
+    to.copy(&from.claim("shop-backups"), &to.claim("copied"));
+    let request =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    to.ns.create(
+        "persistentvolumeclaims",
+        json!({"metadata": {"name": "copied"}, "spec": request}),
+    );
+}
+
 fn database_status(ns: &Ns) -> Value {
     ns.get("applications/shop")["status"]["database"].take()
 }
@@ -116,12 +130,71 @@ fn wait_for_result(ns: &Ns, result: &str) {
     wait(result, || database_status(ns)["restore"] == result);
 }
 
+/// Without the records of the dumps that are there.
+fn without_records(mut files: Vec<String>) -> Vec<String> {
+    let all = files.clone();
+    let has_its_dump = |stem: &str| {
+        ["dump", "unverified"]
+            .iter()
+            .any(|end| all.contains(&format!("{stem}.{end}")))
+    };
+    files.retain(|file| !file.strip_suffix(".json").is_some_and(has_its_dump));
+    files
+}
+
+fn record_of(node: &Node, name: &str) -> Value {
+    let file = node.claim("shop-backups").join(name).with_extension("json");
+    serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
+}
+
+/// The messages of the status's notices, as one text.
+fn notices(ns: &Ns) -> String {
+    let status = ns.get("applications/shop")["status"].take();
+    items(&status["notices"])
+        .iter()
+        .map(|it| text(&it["message"]))
+        .collect()
+}
+
+#[track_caller]
+fn assert_fails(ns: &Ns, command: Output, cause: &str) {
+    assert_has(command.exits(1).err.replace('\n', " "), cause);
+    wait(cause, || {
+        ns.condition("shop", "BackupReady", "BackupFailed")
+            .contains(cause)
+    });
+}
+
+/// Has the running primary make the database that the spec now names.
+fn let_primary_see(ns: &Ns, primary: &Pod) {
+    ns.synced("shop");
+    ns.roll_out("statefulsets/shop-statefulset");
+    primary.refresh_login();
+}
+
 fn files_in(dir: &Path) -> Vec<String> {
     let mut find = Command::new("find");
     let found = run(find.arg(dir).args(["-type", "f", "-printf", "%P\n"]), b"").ok();
     let mut files: Vec<String> = found.lines().map(String::from).collect();
     files.sort();
-    files
+    without_records(files)
+}
+
+/// Reports the app's pods as ready, and waits until their release serves.
+fn start_app(ns: &Ns) {
+    wait("a release to serve", || {
+        let status =
+            json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        for pod in ns.list(
+            "pods?labelSelector=example.delivion.de/app=shop&fieldSelector=status.phase=Pending",
+        ) {
+            ns.patch(
+                &format!("pods/{}/status", text(&pod["metadata"]["name"])),
+                json!({"status": status}),
+            );
+        }
+        ns.get("applications/shop")["status"]["releases"][0]["state"] == "Serving"
+    });
 }
 
 fn app_pods(ns: &Ns) -> usize {

@@ -52,6 +52,7 @@ fn a_bad_migration_is_undone_with_one_edit(major: u32) {
     let primary = start_database(&node);
     assert_has(node.run_job("backup"), "has no tables");
     succeed_migration(&node, "registry.example/shop:1.4");
+    start_app(&ns);
     fill(&node);
     back_up_under_load(&node);
 
@@ -70,34 +71,35 @@ fn a_bad_migration_is_undone_with_one_edit(major: u32) {
     );
     back_up(&node);
 
-    let time = wait_for("the time", || {
-        Some(database_status(&ns)["migrationBackup"]["time"].take()).filter(Value::is_string)
-    });
-    let mut going_back = recipe("go-back");
-    going_back["database"]["spec"]["restore"]["before"] = time;
+    // The page leaves the container's port out.
+    let mut going_back = merged(recipe("go-back"), version("1.4"));
+    let backup = ns.get("applications/shop")["status"]["releases"][0]["backup"].take();
+    going_back["database"]["spec"]["restore"]["backup"] = backup;
     let old_pod = hold_the_apps_pod(&ns);
+    let server = ns.template("statefulsets/shop-statefulset");
     ns.edit("shop", going_back);
-    assert_has(
-        ns.condition("shop", "DatabaseReady", "Restoring"),
-        "have no pods",
-    );
+    let_primary_see(&ns, &primary);
+    let check = node.job_pod("restore-check");
+    assert_eq!(ns.replicas(APP), 1);
+    check.finish();
+    wait("the app to stop", || {
+        ns.condition("shop", "DatabaseReady", "Restoring")
+            .contains("have no pods")
+    });
     reconciler.ticks(3);
     assert_eq!(ns.secret("shop-connection")["PGDATABASE"], "shop");
     assert_eq!(ns.replicas("deployments/shop-worker-mail"), 0);
     assert_eq!(ns.get("cronjobs/shop-cron-report")["spec"]["suspend"], true);
 
     ns.patch(&old_pod, json!({"metadata": {"finalizers": null}}));
-    wait("the new database", || {
-        let message = ns.condition("shop", "DatabaseReady", "Restoring");
-        message.contains("waits for the database")
+    let last_migration = ns.uid("jobs/shop-migrate");
+    node.run_job("restore");
+    // The record says that this version has migrated these rows.
+    wait("the old version", || {
+        ns.first_container(APP)["image"] == "registry.example/shop:1.4"
     });
-    primary.stop();
-    let _primary = start_database(&node);
-    restore(&node);
-    // The restored database is another one, so it is backed up and migrated before the app starts.
-    node.run_job("backup");
-    assert_eq!(app_pods(&ns), 0);
-    succeed_migration(&node, "registry.example/shop:1.4");
+    assert_eq!(ns.uid("jobs/shop-migrate"), last_migration);
+    assert_eq!(ns.template("statefulsets/shop-statefulset"), server);
     assert_eq!(ns.replicas(APP), 1);
     wait("the worker", || {
         ns.replicas("deployments/shop-worker-mail") == 1
@@ -120,12 +122,15 @@ fn backups_on_s3_make_a_staging_copy_and_bring_a_lost_namespace_back() {
     let s3 = S3::start();
     let in_git = merged(database(json!({"dbname": "shop"})), recipe("remote"));
     let (production, reconciler) = shop(in_git.clone());
-    give_login(&production, &s3);
+    production.create(
+        "secrets",
+        json!({"metadata": {"name": "s3-login"}, "stringData": s3.confined_login()}),
+    );
     let node = Node::new(&production, "shop", 15);
     let primary = start_database(&node);
     fill(&node);
     let (name, _) = back_up_under_load(&node);
-    assert_eq!(s3.files(), [format!("all/{name}")]);
+    assert_eq!(without_records(s3.files()), [format!("all/{name}")]);
 
     let from_production = |name: &str| {
         let from = json!({"restore": {"from": format!("{}/shop", production.name)}});

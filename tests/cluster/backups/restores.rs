@@ -124,15 +124,9 @@ fn a_restore_that_cannot_work_says_why_and_keeps_the_app_from_starting() {
     assert_fails("there is no PersistentVolumeClaim copied");
 
     // Another Application's backups are not taken unless `from` says so.
-    node.copy(&source_node.claim("shop-backups"), &node.claim("copied"));
-    let request =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    ns.create(
-        "persistentvolumeclaims",
-        json!({"metadata": {"name": "copied"}, "spec": request}),
-    );
+    copy_backups(&source_node, &node);
     ns.edit("shop", json!({"replicas": 2}));
-    node.run_job("restore");
+    node.run_job("restore-check");
     assert_fails("the source has no such backup");
     assert_has(
         ns.run(&["status", "--wait", "shop"]).exits(1).err,
@@ -146,9 +140,10 @@ fn a_restore_that_cannot_work_says_why_and_keeps_the_app_from_starting() {
     };
     set_mode(0o000);
     ns.edit("shop", database(json!({"restore": {"from": from}})));
-    assert_has(restore(&node), "may not enter");
+    assert_has(node.run_job("restore-check"), "may not enter");
     assert_fails("another user wrote the claim's files");
-    let groups = &ns.template("jobs/shop-restore")["spec"]["securityContext"]["supplementalGroups"];
+    let groups =
+        &ns.template("jobs/shop-restore-check")["spec"]["securityContext"]["supplementalGroups"];
     assert_eq!(*groups, json!([999, 26]), "those of both providers");
     set_mode(0o750);
 
@@ -157,10 +152,10 @@ fn a_restore_that_cannot_work_says_why_and_keeps_the_app_from_starting() {
         database(json!({"restore": {"before": "2020-01-01T01:00:00+01:00"}})),
     );
     assert_has(
-        restore(&node),
-        "no backup there at or before 20200101T000000Z",
+        node.run_job("restore-check"),
+        "used at 20200101T000000Z has no backup",
     );
-    assert_fails("the source has no such backup");
+    assert_fails(&format!("the newest that there are: {name};"));
 
     ns.edit("shop", database(json!({"restore": {"before": null}})));
     restore(&node);

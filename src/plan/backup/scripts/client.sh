@@ -4,12 +4,15 @@ set -euo pipefail
 # The group may read, since another pod of this namespace may run as another user.
 umask 027
 
+# Beside the scripts are the reconciler's notes for them, which facts.rs describes.
+scripts=$(dirname "$0")
 # shellcheck source=src/plan/backup/scripts/exit-codes.sh
-source "$(dirname "$0")/exit-codes.sh"
+source "$scripts/exit-codes.sh"
 
 export PGCONNECT_TIMEOUT=10
 # A primary may be restarting, or a new password may be on its way to it.
 patience=180
+# shellcheck disable=SC2034
 dump=$WORK/dump
 # What the last `attempt` printed as its errors.
 errors=$WORK/errors
@@ -22,7 +25,7 @@ fi
 # Reads its statements from the input.
 # shellcheck disable=SC2120
 sql() {
-  PGOPTIONS='-c search_path=pg_catalog -c statement_timeout=0' \
+  PGOPTIONS="${PGOPTIONS:-} -c search_path=pg_catalog -c statement_timeout=0" \
     psql -XAtqw -v ON_ERROR_STOP=1 -v VERBOSITY=terse "$@"
 }
 
@@ -30,11 +33,25 @@ sql() {
 attempt() {
   local code=0
   "$@" 2>"$errors" || code=$?
-  tail -n 20 "$errors" >&2
+  errors_without_rows | tail -n 20 >&2
   if ((code > 128)); then
     fail "$code" "a process was killed"
   fi
   return "$code"
+}
+
+# The details of an error quote rows. So may its message if it is about a value (the classes 22 and
+# 23), or if a function has raised it. Then only its code and its place are shown.
+errors_without_rows() {
+  local about_values='2[23]...'
+  if errors_say exec_stmt_raise; then
+    about_values=.....
+  fi
+  sed -nE -e "s/^(psql:[^ ]* )?(ERROR:  $about_values):.*/\\2/p; t" \
+    -e 's/^(CONTEXT:  )?((COPY|PL.pgSQL function) [^ ]* line [0-9]+).*/\2/p; t' \
+    -e '/^(TABLE|CONSTRAINT) NAME: /p' \
+    -e '/^(psql|pg_dump|pg_restore|initdb|postgres): (error|could)|^(psql:[^ ]* )?(ERROR|FATAL|PANIC): /p' \
+    "$errors"
 }
 
 errors_say() {
@@ -77,11 +94,9 @@ hold_lock() {
   } | sql >/dev/null
 }
 
-# An extension's tables do not count. If the question fails, the script ends.
-has_tables() {
-  local answer
-  answer=$(
-    sql <<'SQL'
+# Prints t or f. An extension's tables do not count.
+ask_for_tables() {
+  sql <<'SQL'
 SELECT EXISTS (
   SELECT FROM pg_class
   WHERE relkind IN ('r', 'p') AND relpersistence <> 't'
@@ -90,25 +105,22 @@ SELECT EXISTS (
       SELECT FROM pg_depend
       WHERE classid = 'pg_class'::regclass AND objid = pg_class.oid AND deptype = 'e'))
 SQL
-  ) || fail "$cannot_connect" "cannot ask the database for its tables"
+}
+
+# If the question fails, the script ends.
+has_tables() {
+  local answer
+  answer=$(ask_for_tables) || fail "$cannot_connect" "cannot ask the database for its tables"
   [[ $answer == t ]]
 }
 
-# Prints the dump's contents without the schemas that are there already, such as an extension's. Only
-# its owner may set an extension's comment, which it has anyway.
-contents_to_restore() {
-  sql <<<"SELECT 'SCHEMA - ' || nspname FROM pg_namespace" >"$WORK/schemas" || return
-  awk 'NR == FNR { exists[$0]; next }
-    { entry = $0; sub(/^[0-9; ]+/, "", entry); sub(/ [^ ]*$/, "", entry) }
-    !(entry in exists) && entry !~ /^COMMENT - EXTENSION /' "$WORK/schemas" "$WORK/contents"
-}
-
-# Restores the dump into the database that the variables lead to, all or nothing. The login owns
-# what it makes.
-restore_dump() {
-  pg_restore --list "$dump" >"$WORK/contents" || return
-  contents_to_restore >"$WORK/to-restore" || return
-  # This address says nothing, so the variables apply. A name would be read as a connection string.
-  pg_restore -w --dbname=postgresql:// --single-transaction --use-list="$WORK/to-restore" \
-    --no-owner --no-privileges --no-tablespaces "$dump"
+# Prints the server's major version if these programs are of another. A dump is only sure to be
+# readable by, and to restore into, the version that made it.
+other_major_version() {
+  local ours server
+  ours=$(pg_dump --version | grep -oE '[0-9]+' | head -n 1)
+  server=$(sql <<<"SELECT current_setting('server_version_num')::int / 10000")
+  if [[ $server != "$ours" ]]; then
+    echo "$server"
+  fi
 }

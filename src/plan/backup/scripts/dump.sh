@@ -1,18 +1,38 @@
 #!/usr/bin/env bash
-# The first half of a backup. It leaves a dump that is known to restore in $WORK, and then its name.
-# A database with no tables leaves no name.
+# The first half of a backup. It leaves a dump and its record in $WORK, and then its name. A dump
+# that is not known to restore gets another ending and a cause. A database with no tables leaves no name.
 
 # shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
+# shellcheck source=src/plan/backup/scripts/load.sh
+source "$scripts/load.sh"
+# shellcheck source=src/plan/backup/scripts/scratch.sh
+source "$scripts/scratch.sh"
 
-scratch=$WORK/scratch
+# Lines for the Job's report.
+warnings=$WORK/warnings
 
-# Prints what tells this database from any other, also from an earlier one of its name.
+# Prints what tells this database from any other, also from an earlier one of its name. A managed
+# server may keep its identifier to itself.
 identity() {
-  sql <<'SQL'
-SELECT abs(system_identifier) || '-' || oid
-FROM pg_control_system(), pg_database WHERE datname = current_database()
+  sql -v host="$PGHOST" <<'SQL'
+SELECT has_function_privilege('pg_control_system()', 'EXECUTE') AS may_ask \gset
+\if :may_ask
+  SELECT abs(system_identifier) AS server FROM pg_control_system() \gset
+\else
+  SELECT ('x' || left(encode(sha256(convert_to(:'host', 'UTF8')), 'hex'), 15))::bit(60)::bigint AS server \gset
+\endif
+SELECT :'server' || '-' || oid FROM pg_database WHERE datname = current_database()
 SQL
+}
+
+# Prints what stands for this database in the reconciler's notes.
+tag() {
+  local name=$PGHOST:$PGPORT/$PGDATABASE
+  if [[ $is_our_server == true ]]; then
+    name=$PGDATABASE
+  fi
+  printf %s "$name" | sha256sum | cut -c 1-16
 }
 
 # Prints the server's time, less the interval $1.
@@ -20,70 +40,6 @@ time_before() {
   sql -v ago="$1" <<'SQL'
 SELECT to_char((now() - :'ago'::interval) AT TIME ZONE 'UTC', 'YYYYMMDD"T"HH24MISS"Z"')
 SQL
-}
-
-# fail_unless_full CODE MESSAGE...
-fail_unless_full() {
-  if errors_say 'No space left on device'; then
-    fail "$no_scratch_space" "the pod has too little scratch space"
-  fi
-  fail "$@"
-}
-
-# Runs a command with variables that lead to the scratch server.
-on_scratch() {
-  PGHOST=$WORK PGPORT=5432 PGUSER=postgres PGDATABASE=postgres PGSSLMODE=disable "$@"
-}
-
-# initdb needs a name for the user that it runs as, and a cluster may assign any user.
-make_scratch_data() (
-  if ! id -un >/dev/null 2>&1; then
-    echo "postgres:x:$EUID:$(id -g)::/nonexistent:/bin/false" >"$WORK/passwd"
-    export LD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD=$WORK/passwd NSS_WRAPPER_GROUP=/etc/group
-  fi
-  initdb -D "$scratch" -U postgres --auth=trust --no-locale --no-sync --encoding="$1" >/dev/null
-)
-
-# It keeps nothing, so it writes as little as it can. $1 are the libraries that extensions need.
-start_scratch_server() {
-  postgres -D "$scratch" -c listen_addresses= -c port=5432 -c "unix_socket_directories=$WORK" \
-    -c fsync=off -c wal_level=minimal -c max_wal_senders=0 -c max_wal_size=128MB \
-    -c autovacuum=off -c shared_buffers=32MB -c max_parallel_maintenance_workers=0 \
-    -c max_connections=20 -c max_locks_per_transaction=2048 \
-    -c "shared_preload_libraries=$1" 2>"$WORK/scratch.log" &
-  server=$!
-  trap 'kill -QUIT "$server" 2>/dev/null || true' EXIT
-  until on_scratch pg_isready -q; do
-    if ! kill -0 "$server" 2>/dev/null; then
-      cat "$WORK/scratch.log" >&2
-      return 1
-    fi
-    sleep 0.2
-  done
-}
-
-# A dump has no roles, and its policies may name some.
-copy_roles() {
-  sql <<<"SELECT format('CREATE ROLE %I;', rolname) FROM pg_roles
-    WHERE rolname <> 'postgres' AND rolname NOT LIKE 'pg\_%'" | on_scratch sql
-}
-
-verify() {
-  local encoding libraries
-  encoding=$(sql <<<'SHOW server_encoding')
-  # Only a superuser sees this setting. For other logins, the spec's value has to do.
-  libraries=$(sql <<<"SELECT setting FROM pg_settings WHERE name = 'shared_preload_libraries'")
-  if ! attempt make_scratch_data "$encoding" ||
-    ! attempt start_scratch_server "${libraries:-$LIBRARIES}" ||
-    ! attempt copy_roles; then
-    fail_unless_full "$does_not_restore" "cannot start a scratch server to verify the dump"
-  fi
-  if ! attempt on_scratch restore_dump; then
-    fail_unless_full "$does_not_restore" "the dump does not restore"
-  fi
-  kill -QUIT "$server"
-  wait "$server" || true
-  rm -rf "$scratch"
 }
 
 # A migration's ALTER TABLE would queue behind the dump, and the app's queries behind that.
@@ -102,6 +58,57 @@ wait_for_migration() {
   done
 }
 
+take_dump() {
+  # A copy must not take over the original's subscriptions, whose definitions hold passwords too.
+  if attempt pg_dump -w --format=custom --no-subscriptions --file="$dump"; then
+    return
+  fi
+  if errors_say 'server version mismatch'; then
+    echo "server $(other_major_version)" >"$RESULT"
+    fail "$other_version" "the server is newer than this image"
+  elif errors_say 'row-level security'; then
+    fail "$rows_are_hidden" "a policy hides rows from this login"
+  elif errors_say 'permission denied'; then
+    fail "$needs_superuser" "this login may not read all of the database"
+  elif errors_say 'max_locks_per_transaction'; then
+    fail "$too_few_locks" "the database has too many tables for one transaction"
+  elif errors_say 'No space left on device'; then
+    fail "$no_scratch_space" "the pod has too little scratch space"
+  fi
+  fail "$dump_failed" "pg_dump failed"
+}
+
+# Prints the OID, and the name as hex, of each database with tables that the app has never used.
+other_databases() {
+  local id digits escaped name
+  while read -r id digits escaped; do
+    printf -v name %b "$escaped"
+    if [[ $(PGDATABASE=$name ask_for_tables 2>/dev/null) == t ]]; then
+      echo "$id $digits"
+    fi
+  done < <(
+    sql -v facts="$facts" <<'SQL'
+SELECT concat_ws(' ', oid, digits, regexp_replace(digits, '..', '\\x\&', 'g'))
+FROM pg_database, convert_to(datname, 'UTF8') AS bytes, encode(bytes, 'hex') AS digits
+WHERE datallowconn AND NOT datistemplate AND datname <> current_database()
+  AND NOT :'facts'::jsonb -> 'usedSince' ? left(encode(sha256(bytes), 'hex'), 16)
+ORDER BY oid LIMIT 20
+SQL
+  )
+}
+
+# Adds how the verification went, and puts one field on each line, as storage.sh reads it.
+finish_record() {
+  PGCLIENTENCODING=UTF8 sql -v verified="$1" -v warnings="$(<"$warnings")" >"$WORK/finished" <<'SQL'
+\set record `cat "$WORK/record"`
+SELECT jsonb_pretty(:'record'::jsonb || jsonb_strip_nulls(jsonb_build_object(
+  'verified', :'verified'::bool,
+  'needsSuperuser', nullif(:'warnings' ~ 'superuser', false),
+  'needsLocksPerTransaction', substring(:'warnings' FROM 'locks (\d+)')::int)))
+SQL
+  mv "$WORK/finished" "$record"
+}
+
 wait_for_database
 wait_for_migration
 if ! has_tables; then
@@ -109,29 +116,46 @@ if ! has_tables; then
   exit 0
 fi
 
+facts=$(<"$scripts/facts.json")
+is_our_server=$(sql -v facts="$facts" <<<"SELECT :'facts'::jsonb -> 'isOurServer'")
 database=$(identity)
 began=$(time_before 0)
+PGCLIENTENCODING=UTF8 sql -v facts="$facts" -v tag="$(tag)" <"$scripts/record.sql" >"$record"
 say "dumping the database $database"
-# A copy must not take over the original's subscriptions, whose definitions hold passwords too.
-if ! attempt pg_dump -w --format=custom --no-subscriptions --file="$dump"; then
-  if errors_say 'row-level security'; then
-    fail "$rows_are_hidden" "a policy hides rows from this login"
-  fi
-  fail_unless_full "$dump_failed" "pg_dump failed"
-fi
-touch "$unlock"
+take_dump
+touch "$unlock" "$warnings"
 if [[ $(identity) != "$database" ]] || ! has_tables; then
   fail "$dump_failed" "the database was replaced or emptied during the dump"
 fi
 # No backup runs for longer, so what one began before this time is abandoned.
 time_before "$LONGEST_RUN seconds" >"$WORK/abandoned-before"
+time_before '7 days' >"$WORK/week-ago"
+if [[ $is_our_server == true ]]; then
+  other_databases >"$WORK/other-databases"
+fi
 
-if [[ $VERIFY == true ]]; then
+cause=
+version=$(other_major_version)
+if [[ -n $version ]]; then
+  say "the server is PostgreSQL $version, which could not restore a dump by this image"
+  echo "server $version" >>"$warnings"
+  cause=$other_version
+elif [[ $VERIFY == true ]]; then
   say "restoring the dump into a scratch server"
   verify
+  stop_scratch_server
 fi
+
+if [[ -n $cause ]]; then
+  say "the dump is not known to restore, so it is kept under another name"
+  finish_record false
+  echo "$cause" >"$WORK/cause"
+  echo "$database/$began.unverified" >"$WORK/name"
+  exit 0
+fi
+finish_record "$VERIFY"
 # The mark tells a later restore that this database has backups of its own (job.rs).
-if read -r first_fill 2>/dev/null <"$(dirname "$0")/first-fill"; then
-  echo "$(printf %s "$PGDATABASE" | sha256sum | cut -c 1-16)-$first_fill" >"$WORK/mark"
+if read -r first_fill 2>/dev/null <"$scripts/first-fill"; then
+  echo "$(tag)-$first_fill" >"$WORK/mark"
 fi
 echo "$database/$began.dump" >"$WORK/name"

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034
-# Why a Job failed. The Job keeps the code when its pod is gone, and outcome.rs puts it into words.
+# Why a Job failed. The Job keeps the code when its pod is gone, and failure.rs puts it into words.
 cannot_connect=10
 dump_failed=11
 does_not_restore=12
@@ -14,6 +14,13 @@ database_is_full=20
 too_few_locks=21
 rows_are_hidden=22
 claim_is_closed=23
+no_bucket=24
+other_version=25
+needs_superuser=26
+lacks_name=27
+breaks_constraint=28
+image_lacks_something=29
+no_backup_at_that_time=30
 # A restore starts over after any other code, such as this one.
 interrupted=75
 

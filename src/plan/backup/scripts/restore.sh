@@ -3,6 +3,8 @@
 
 # shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
+# shellcheck source=src/plan/backup/scripts/load.sh
+source "$scripts/load.sh"
 
 can_create_extension() {
   sql -v name="$1" <<'SQL'
@@ -28,10 +30,26 @@ check_extensions() {
   fi
 }
 
-# One at a time, since a grant to a role that this server lacks must not stop the others.
-restore_privileges() {
-  grep -E '^[0-9; ]+ (DEFAULT )?ACL ' "$WORK/contents" >"$WORK/privileges" || return 0
-  pg_restore --file=- --no-owner --use-list="$WORK/privileges" "$dump" | psql -Xqw >/dev/null
+# The rows are worth more than their record.
+drop_damaged_record() {
+  if [[ -e $record ]] && ! PGCLIENTENCODING=UTF8 sql >/dev/null 2>&1 <<'SQL'; then
+\set record `cat "$WORK/record"`
+SELECT jsonb_object_keys(:'record'::jsonb)
+SQL
+    # The question may have failed for another reason.
+    sql <<<'' || fail "$interrupted" "the connection was lost, and nothing is restored"
+    say "the backup's record cannot be read, so it is restored like one that has none"
+    rm "$record"
+  fi
+}
+
+# Prints what the record says to have migrated on this data.
+migrated() {
+  sql <<'SQL'
+\set record `cat "$WORK/record"`
+SELECT concat_ws(' ', 'migrated', migrated ->> 'version', migrated ->> 'images')
+FROM jsonb_extract_path(:'record'::jsonb, 'migrated') AS migrated WHERE migrated IS NOT NULL
+SQL
 }
 
 wait_for_database
@@ -46,22 +64,17 @@ fi
 check_extensions
 
 name=$(<"$WORK/name")
+drop_damaged_record
 say "restoring $name"
-if ! attempt restore_dump; then
-  if errors_say 'No space left on device'; then
-    fail "$database_is_full" "the database's volume is too small for the backup"
-  fi
-  if errors_say max_locks_per_transaction; then
-    fail "$too_few_locks" "the backup has too many objects for one transaction on this server"
-  fi
+if ! load_dump; then
   if errors_say 'terminating connection|closed the connection|no connection to|connection to server'; then
     fail "$interrupted" "the connection was lost, and nothing is restored"
   fi
-  fail "$does_not_restore" "the backup does not restore, and the database is as it was"
+  fail "$(cause_of_failure "$database_is_full")" "the backup does not restore, and the database is as it was"
 fi
 echo "restored $name" >"$RESULT"
 
 # The rows are in, so a failure from here on is not the restore's.
-restore_privileges || true
+{ migrated && cat "$remarks"; } >>"$RESULT" || true
 sql <<<'SET client_min_messages = error; ANALYZE' || true
 say "restored $name"

@@ -1,178 +1,131 @@
 #!/bin/sh
-# `store` files the dump in $WORK as a backup, and `fetch` brings one there, unless `fetch-own` has.
-# The place is rclone's $REMOTE, or else the directory $BACKUPS. rclone's image has no bash.
+# `store` files the dump in $WORK as a backup. `fetch` brings one there, unless `fetch-own` has, and
+# `find` and `find-own` only look for it. rclone's image has no bash.
 #
-# Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump. No file of another form is ever touched.
+# Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump, each with its record in TIME.json. No file
+# of a form that we do not make is ever touched. retention.awk and choice.awk make the decisions.
 set -eu
 umask 027
 export LC_ALL=C
 
+scripts=$(dirname "$0")
 # shellcheck source=src/plan/backup/scripts/exit-codes.sh
-. "$(dirname "$0")/exit-codes.sh"
+. "$scripts/exit-codes.sh"
+# shellcheck source=src/plan/backup/scripts/place.sh
+. "$scripts/place.sh"
 
 time_form='[0-9]{8}T[0-9]{6}Z'
-backup_form="[0-9]+-[0-9]+/$time_form\\.dump"
-errors=$WORK/errors
+stem_form="[0-9]+-[0-9]+/$time_form"
 
-case $REMOTE in
-  '') folder=$BACKUPS/$NAMESPACE/$APP ;;
-  *: | */) folder=$REMOTE$NAMESPACE/$APP ;;
-  *) folder=$REMOTE/$NAMESPACE/$APP ;;
-esac
-
-# All of its configuration is in the environment, and only $WORK can be written. rclone would try
-# to create an S3 bucket before each upload, which keys for that one bucket may not.
-call_rclone() {
-  HOME=$WORK TMPDIR=$WORK RCLONE_S3_NO_CHECK_BUCKET=${RCLONE_S3_NO_CHECK_BUCKET:-true} \
-    rclone --config '' "$@"
-}
-
-# Prints the path of each file in a database's folder, as DATABASE/FILE.
-list_files() {
-  if [ -n "$REMOTE" ]; then
-    # 3 says that there is no such folder.
-    call_rclone lsf --recursive --max-depth 2 --files-only -- "$folder" || [ $? = 3 ]
-  elif [ -d "$folder" ]; then
-    (cd "$folder" && find . -mindepth 2 -maxdepth 2 -type f) >"$WORK/found" || return
-    cut -c 3- "$WORK/found"
+# Prints what the decisions are made from: our files, and the records of the database $1.
+listing() {
+  sed -nE "s,^($stem_form\\.[-.a-z0-9]+|[0-9]+-[0-9]+/[-0-9a-f]+\\.mark)\$,file &,p" "$WORK/files"
+  if [ -n "$1" ] && grep -q '\.json$' "$WORK/files"; then
+    print_records "$1" >"$WORK/records" 2>"$errors" || return
+    awk -f "$scripts/records.awk" "$WORK/records"
   fi
 }
 
-# copy_file FROM TO
-copy_file() {
-  if [ -n "$REMOTE" ]; then
-    call_rclone copyto -- "$1" "$2"
-  else
-    mkdir -p "$(dirname "$2")" && cp "$1" "$2" && sync "$2"
-  fi
+# The dump's own code has run beside the files in $WORK, in the scratch server. So only lines of the
+# form $2 are taken from the file $1, and nothing is written through a name that it could have made.
+handed_over() {
+  grep -sEx "$2" "$WORK/$1" || true
 }
 
-# rename_file FROM TO
-rename_file() {
-  if [ -n "$REMOTE" ]; then
-    call_rclone moveto -- "$1" "$2"
-  else
-    mv "$1" "$2" && sync "$(dirname "$2")"
-  fi
-}
-
-delete_file() {
-  if [ -n "$REMOTE" ]; then
-    call_rclone deletefile -- "$1"
-  else
-    rm -f "$1"
-  fi
-}
-
-# An object store cannot, and has no need to: an object appears only once it is whole.
-can_rename() {
-  if [ -n "$REMOTE" ] && call_rclone backend features -- "$folder" | grep -q '"Move": false'; then
-    return 1
-  fi
-}
-
-# put_whole FILE PATH
-put_whole() {
-  partial=${2%.dump}.$POD_NAME.partial
-  if ! can_rename; then
-    copy_file "$1" "$2"
-  elif ! copy_file "$1" "$partial" || ! rename_file "$partial" "$2"; then
-    delete_file "$partial" 2>/dev/null
-    return 1
-  fi
-}
-
-errors_say() {
-  grep -qiE "$1" "$errors"
-}
-
-# Ends the script with the code for what is in $errors. $1 is the code for a lack of space.
-fail_by_errors() {
-  tail -n 10 "$errors" >&2
-  if errors_say 'no space left|disk (space|full)|quota|insufficient ?storage|storage ?full'; then
-    fail "$1" "there is no space for the backup"
-  elif errors_say '(code|error):? 40[13]|access ?denied|forbidden|unauthori[sz]ed|unable to authenticate'; then
-    fail "$storage_refuses_login" "the storage refuses the login"
-  elif errors_say "didn't find section in config"; then
-    fail "$storage_is_not_defined" "the Secret does not define the remote"
-  fi
-  fail "$storage_failed" "cannot use the storage"
-}
-
-# A folder that we may not enter would pass for one with no backups.
-check_access() {
-  for directory in "$BACKUPS" "$BACKUPS/$NAMESPACE" "$folder"; do
-    if [ -d "$directory" ] && [ ! -x "$directory" ]; then
-      fail "$claim_is_closed" "the user $(id -u) may not enter $directory"
-    fi
-  done
-}
-
-list_or_fail() {
-  if [ -z "$REMOTE" ]; then
-    check_access
-  fi
-  if ! list_files >"$WORK/files" 2>"$errors"; then
+# put_text TEXT PATH
+put_text() {
+  file=$(mktemp)
+  printf '%s\n' "$1" >"$file"
+  if ! put_whole "$file" "$folder/$2" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
 }
 
-# Deletes the files that its input names. One that stays does not spoil the backup.
-delete_files() {
-  while read -r file; do
-    say "deleting $file"
-    if ! delete_file "$folder/$file" </dev/null; then
-      say "cannot delete $file"
-    fi
-  done
-}
-
-# Prints what killed backups of the database $1 left.
-abandoned_files() {
-  grep -Ex "$1/$time_form\\.[-.a-z0-9]+\\.partial" "$WORK/files" |
-    awk -F / -v before="$(cat "$WORK/abandoned-before")" '$2 < before'
-}
-
-# Prints the backups of the database $1 that are too many, now that there is the new one $2. Only
-# older ones count, or two backups that ran side by side would delete each other. Those from before
-# a migration do not count, or a day of deploys would rotate every nightly backup away.
-surplus_backups() {
-  sed -n 's/\.release$/.dump/p' "$WORK/files" >"$WORK/of-releases"
-  grep -Ex "$1/$time_form\\.dump" "$WORK/files" |
-    awk -v new="$2" -v list="$WORK/of-releases" '
-      BEGIN { while ((getline name <list) > 0) of_release[name] }
-      $0 < new && !($0 in of_release)' |
-    sort -r | tail -n "+$KEEP"
-}
-
-# The same for a backup before a migration, each with its mark. The reconciler names in $SPARED the
-# times of those that the history of releases rests on.
-surplus_release_backups() {
-  grep -Ex "$1/$time_form\\.release" "$WORK/files" |
-    awk -F '[/.]' -v new="$2" -v spared="$SPARED" '
-      $0 < new && !index(spared, $2) { print $1 "/" $2 ".dump"; print $0 }'
-}
-
-# Marks the backup $1 as one from before a migration.
-put_release_mark() {
-  rm -f "$WORK/release"
-  echo "app-reconciler took the dump of this name before a migration." >"$WORK/release"
-  if ! copy_file "$WORK/release" "$folder/${1%.dump}.release" 2>"$errors"; then
-    fail_by_errors "$storage_is_full"
+# Kubernetes names a scheduled Job by the minute.
+reason() {
+  if echo "$POD_NAME" | grep -qEx "$APP-backup-first-[a-z0-9]{5}"; then
+    echo migration
+  elif echo "$POD_NAME" | grep -qEx "$APP-backup-[0-9]{8}-[a-z0-9]{5}"; then
+    echo scheduled
+  else
+    echo manual
   fi
+}
+
+# Our fields come first, and then those of dump.sh.
+whole_record() {
+  echo '{'
+  echo "    \"name\": \"$NAMESPACE/$APP/$1\","
+  echo "    \"reason\": \"$(reason)\","
+  if [ -n "${BEFORE_RELEASE:-}" ]; then
+    echo "    \"beforeRelease\": $BEFORE_RELEASE,"
+  fi
+  if [ -n "${FIRST_OF:-}" ]; then
+    echo "    \"firstOf\": \"$FIRST_OF\","
+  fi
+  echo "    \"bytes\": $(stat -c %s "$WORK/dump"),"
+  tail -n +2 "$WORK/record"
 }
 
 # Marks the folder $1 as that of a database which `restore` has filled, if dump.sh left a mark.
 put_mark() {
-  mark_name=$(grep -sEx -m 1 '[0-9a-f]{16}-[0-9a-f]{16}' "$WORK/mark") || return 0
-  if grep -qFx "$1/$mark_name.mark" "$WORK/files"; then
-    return 0
+  mark=$(handed_over mark '[0-9a-f]{16}-[0-9a-f]{16}' | head -n 1)
+  if [ -n "$mark" ] && ! grep -qFx "$1/$mark.mark" "$WORK/files"; then
+    put_text "app-reconciler takes the newest dump in this folder for a recovery." "$1/$mark.mark"
   fi
-  rm -f "$WORK/mark"
-  echo "app-reconciler takes the newest dump in this folder for a recovery." >"$WORK/mark"
-  if ! copy_file "$WORK/mark" "$folder/$1/$mark_name.mark" 2>"$errors"; then
+}
+
+# The record goes first, or a killed pod could leave a dump that passes for a scheduled one.
+put_backup() {
+  if [ -e "$WORK/record" ]; then
+    put_text "$(whole_record "$1")" "${1%.*}.json"
+  fi
+  if ! put_whole "$WORK/dump" "$folder/$1" 2>"$errors"; then
+    delete_file "$folder/${1%.*}.json" 2>/dev/null || true
     fail_by_errors "$storage_is_full"
   fi
+  list_or_fail
+  if ! grep -qFx "$1" "$WORK/files"; then
+    fail "$storage_failed" "the storage does not list the new backup"
+  fi
+}
+
+# Prints what to pin and what to delete. $1 is the new backup, if that is stored already.
+retention() {
+  if ! listing "${1%/*}" >"$WORK/listing"; then
+    say "cannot read the records, so no backup is deleted"
+    return
+  fi
+  awk -f "$scripts/retention.awk" -v new="$1" -v keep="$KEEP" \
+    -v abandoned_before="$(handed_over abandoned-before "$time_form" | head -n 1)" \
+    -v week_ago="$(handed_over week-ago "$time_form" | head -n 1)" \
+    "$scripts/history" "$WORK/listing"
+}
+
+# A file that stays, or a pin that is missing, does not spoil the backup. A record outlasts its dump.
+carry_out() {
+  while read -r action file its_record; do
+    if [ "$action" = pin ]; then
+      say "pinning $file"
+      (put_text "app-reconciler keeps the dump of this name for a failed release." "$file") </dev/null || true
+      continue
+    fi
+    say "deleting $file"
+    if ! delete_file "$folder/$file" </dev/null; then
+      say "cannot delete $file"
+    elif [ -n "$its_record" ] && ! delete_file "$folder/$its_record" </dev/null; then
+      say "cannot delete $its_record"
+    fi
+  done
+}
+
+# Prints a line of the report with the other databases of the server $1 that have no folder here.
+unsaved_databases() {
+  handed_over other-databases '[0-9]+ [0-9a-f]+' | while read -r id digits; do
+    if ! grep -q "^$1-$id/.*\\.dump\$" "$WORK/files"; then
+      echo "$digits"
+    fi
+  done | awk 'NR <= 4 { names = names " " $0 } END { if (NR) print "unsaved " NR names }'
 }
 
 store() {
@@ -180,83 +133,104 @@ store() {
     echo no-tables >"$RESULT"
     return
   fi
-  name=$(cat "$WORK/name")
-  # The dump's own code has run beside this file, in the scratch server.
-  if [ "$(echo "$name" | grep -Ex "$backup_form" | head -n 1)" != "$name" ] || [ -L "$WORK/dump" ]; then
+  name=$(handed_over name "$stem_form\\.(dump|unverified)" | head -n 1)
+  if [ -z "$name" ] || [ -n "$(find "$WORK" -maxdepth 1 -type l)" ]; then
     fail "$dump_failed" "the dump or its name was tampered with"
   fi
-  database=${name%/*}
   list_or_fail
-  abandoned_files "$database" | delete_files
-
-  put_mark "$database"
-  if [ -n "${SPARED:-}" ]; then
-    put_release_mark "$name"
-  fi
-  if ! put_whole "$WORK/dump" "$folder/$name" 2>"$errors"; then
-    fail_by_errors "$storage_is_full"
-  fi
-  list_or_fail
-  if ! grep -qFx "$name" "$WORK/files"; then
-    fail "$storage_failed" "the storage does not list the new backup"
-  fi
+  retention "" | carry_out
+  put_mark "${name%/*}"
+  put_backup "$name"
   say "stored $NAMESPACE/$APP/$name"
-  if [ -z "${SPARED:-}" ]; then
-    surplus_backups "$database" "$name" | delete_files
-  elif [ "$SPARED" != all ]; then
-    surplus_release_backups "$database" "$name" | delete_files
+  retention "$name" | carry_out
+
+  cause=$(handed_over cause '[123][0-9]' | head -n 1)
+  if [ -n "$cause" ]; then
+    { echo "kept $NAMESPACE/$APP/$name" && handed_over warnings 'server [0-9]+'; } >"$RESULT"
+    fail "$cause" "it is not known to restore; the log of the container dump says why"
   fi
-  echo "stored $NAMESPACE/$APP/$name" >"$RESULT"
+  {
+    echo "stored $NAMESPACE/$APP/$name"
+    handed_over warnings 'superuser|locks [0-9]+'
+    unsaved_databases "${name%%-*}"
+  } >"$RESULT"
 }
 
-# Prints the newest backup at or before $BEFORE, whichever of the app's databases it is of.
-chosen_backup() {
-  grep -Ex "$backup_form" "$WORK/files" |
-    awk -F / -v latest="${BEFORE:-99999999T999999Z}.dump" '$2 <= latest' |
-    sort -t / -k 2 | tail -n 1
+# Prints the backup that the arguments for choice.awk ask for, if there is one.
+choose() {
+  awk -f "$scripts/choice.awk" "$@" "$WORK/listing"
 }
 
-# Prints the newest backup that is in a folder with the mark $MARK, or was begun since $SINCE.
-newest_own_backup() {
-  marked=$(grep -F "/$MARK.mark" "$WORK/files" | cut -d / -f 1 | tr '\n' ' ')
-  grep -Ex "$backup_form" "$WORK/files" |
-    awk -F / -v marked=" $marked" -v since="${SINCE:-99999999T999999Z}.dump" \
-      'index(marked, " " $1 " ") || $2 >= since' |
-    sort -t / -k 2 | tail -n 1
-}
-
-fetch_own() {
+find_own() {
   list_or_fail
-  name=$(newest_own_backup)
-  if [ -n "$name" ]; then
-    download "$name"
+  listing "" >"$WORK/listing"
+  name=$(choose -v mark="${MARK:?}" -v since="$SINCE")
+}
+
+find_named() {
+  list_or_fail
+  if ! listing "${BEFORE:+*}" >"$WORK/listing"; then
+    fail_by_errors "$no_scratch_space"
+  fi
+  # The reconciler knows the moves of its own app only.
+  if grep -qFx "app $NAMESPACE/$APP" "$scripts/history"; then
+    cat "$scripts/history" >>"$WORK/listing"
+  fi
+  name=$(choose -v before="$BEFORE" -v exactly="${BACKUP:-}")
+  if [ -z "$name" ]; then
+    fail_with_what_there_is
   fi
 }
 
+fail_with_what_there_is() {
+  grep -Ex "$stem_form\\.dump" "$WORK/files" | sort -r -t / -k 2 | sed "s,^,$NAMESPACE/$APP/," >"$WORK/there"
+  sed 's/^/there is /' "$WORK/there" >&2
+  head -n 5 "$WORK/there" | sed 's/^/there /' >"$RESULT"
+  if [ -n "$BEFORE" ] && [ -s "$WORK/there" ]; then
+    fail "$no_backup_at_that_time" "the database that the app used at $BEFORE has no backup from then or earlier"
+  fi
+  fail "$no_backup" "$NAMESPACE/$APP has no such backup there"
+}
+
+download() {
+  say "fetching $NAMESPACE/$APP/$name"
+  if ! copy_file "$folder/$name" "$WORK/dump" 2>"$errors"; then
+    fail_by_errors "$no_scratch_space"
+  fi
+  if grep -qFx "${name%.*}.json" "$WORK/files" &&
+    ! copy_file "$folder/${name%.*}.json" "$WORK/record" 2>"$errors"; then
+    fail_by_errors "$no_scratch_space"
+  fi
+}
+
+# fetch HOW_TO_FIND [WHAT_TO_DO_THEN]
 fetch() {
   if [ -e "$WORK/name" ]; then
     say "the database has a backup of its own, so that one is restored"
     return
   fi
-  list_or_fail
-  name=$(chosen_backup)
-  if [ -z "$name" ]; then
-    fail "$no_backup" "$NAMESPACE/$APP has no backup there${BEFORE:+ at or before $BEFORE}"
+  "$1"
+  if [ -n "$name" ]; then
+    "${2:-true}"
+    echo "$NAMESPACE/$APP/$name" >"$WORK/name"
   fi
-  download "$name"
 }
 
-download() {
-  name=$1
-  say "fetching $NAMESPACE/$APP/$name"
-  if ! copy_file "$folder/$name" "$WORK/dump" 2>"$errors"; then
-    fail_by_errors "$no_scratch_space"
+# A failure counts only if the database turns out to be empty, so it is left for check.sh.
+look() {
+  if [ -e "$WORK/failure" ]; then
+    return
   fi
-  echo "$NAMESPACE/$APP/$name" >"$WORK/name"
+  : >"$WORK/failure.result"
+  RESULT=$WORK/failure.result sh "$0" "$1" 2>"$WORK/failure.log" || echo "$?" >"$WORK/failure"
 }
 
 case $1 in
   store) store ;;
-  fetch-own) fetch_own ;;
-  fetch) fetch ;;
+  fetch-own) fetch find_own download ;;
+  fetch) fetch find_named download ;;
+  find-own) look only-find-own ;;
+  find) look only-find ;;
+  only-find-own) fetch find_own ;;
+  only-find) fetch find_named ;;
 esac

@@ -10,7 +10,7 @@ use crate::plan::database::superuser;
 use crate::plan::model::Observed;
 
 /// It names the Debian release, because another glibc can sort text differently under an index.
-const IMAGE: &str = "postgres:18-trixie";
+pub const IMAGE: &str = "postgres:18-trixie";
 /// The default of 0.1.0, which noted none on its claims.
 const FIRST_IMAGE: &str = "postgres:18";
 

@@ -4,6 +4,7 @@
 mod defaults;
 mod guard;
 mod image;
+mod known_names;
 mod readiness;
 mod stuck_pods;
 mod template;
@@ -19,6 +20,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
+pub use defaults::IMAGE as DEFAULT_IMAGE;
 pub use guard::has_reported_loss;
 pub use readiness::state;
 
@@ -93,6 +95,7 @@ pub fn plan(
         image: instances.image.clone(),
         uid: parts::UID,
         authority: None,
+        login: None,
     });
     let mut intent = Intent::of([
         Child::Hold(target.clone()),
@@ -225,14 +228,16 @@ fn instances(
     }
 
     let wanted = connection.map(|connection| {
-        let pods = template::Pods {
-            app,
-            spec,
-            image: &image.name,
-            connection,
-        };
-        with_pods(observed, &pods, live, |template| {
-            stateful_set(app, &defaults, &volumes, Some(template))
+        known_names::choose(observed, live, connection, |connection| {
+            let pods = template::Pods {
+                app,
+                spec,
+                image: &image.name,
+                connection,
+            };
+            with_pods(observed, &pods, live, |template| {
+                stateful_set(app, &defaults, &volumes, Some(template))
+            })
         })
     });
     let would_restart = migration.is_some()
@@ -244,6 +249,7 @@ fn instances(
     let stateful_set = wanted.unwrap_or_else(|| {
         let mut held = stateful_set(app, &defaults, &volumes, None);
         credentials::note_on(&mut held, None, live);
+        known_names::keep(&mut held, live);
         held
     });
     let stuck_pods = stuck_pods::replace(observed, live, &stateful_set);

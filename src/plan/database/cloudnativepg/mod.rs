@@ -89,6 +89,7 @@ pub fn plan(
             .as_i64()
             .unwrap_or(parts::CLOUD_NATIVE_PG_UID),
         authority: settings.server.authority.clone(),
+        login: None,
     });
     if let Some(live) = live {
         intent.append(login::keep_secrets_in_use(observed, live));

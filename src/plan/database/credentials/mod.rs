@@ -4,7 +4,7 @@
 //! still to be made has nobody to lock out, so its own are written up to the first that cannot be.
 
 mod settings;
-mod sources;
+pub mod sources;
 
 use std::collections::BTreeMap;
 
@@ -25,9 +25,12 @@ use crate::plan::spec::App;
 use settings::Given;
 use sources::{EnvSource, contents};
 
+/// In the connection Secret, for `primary.sh`.
+const NEXT_DATABASE: &str = "APP_RECONCILER_NEXT_DATABASE";
 const NOTES: [&str; 2] = [names::SETTINGS, names::SETTINGS_CONTENT];
 
 /// How the database's settings and login reach the pods, and the server itself.
+#[derive(Clone)]
 pub struct Connection {
     /// It does not say yet whether the server serves.
     pub binding: Binding,
@@ -37,11 +40,17 @@ pub struct Connection {
 }
 
 /// The part of the settings that concerns the server itself. The password is no part of it.
+#[derive(Clone)]
 pub struct ForServer {
     /// The sources that hold other variables than the login's.
     pub sources: Vec<Ref>,
     /// A keyed hash of what the server reads when it starts.
     pub content: String,
+    pub content_without_name: String,
+    /// The app has never used a database of this name.
+    pub is_name_new: bool,
+    /// It is new, and a restore's Job will wait for it to exist.
+    pub is_name_awaited: bool,
     /// Whether the login is no superuser.
     pub owner_only: bool,
     /// The Secret that tells it the database's name.
@@ -156,10 +165,16 @@ fn resolve(
         .filter(|_| holds.name);
     let is_moving = old_name.is_some();
     let has_next = is_moving || observed.own(&next).is_some();
-    let of_the_app = variables(&Login {
+    let mut of_the_app = variables(&Login {
         database: old_name.unwrap_or_else(|| login.database.clone()),
         ..login.clone()
     });
+    let is_name_awaited = app.restore.is_some() && settings.is_name_new;
+    if is_moving && is_name_awaited && server.role_secret.is_none() {
+        of_the_app
+            .0
+            .insert(NEXT_DATABASE.into(), login.database.clone().into_bytes());
+    }
     let metadata = match server.role_secret {
         Some(_) => ObjectMeta::default(),
         None => password::time_of_change(app, observed, &of_the_app),
@@ -170,7 +185,11 @@ fn resolve(
     } else {
         present.clone()
     };
-    let for_server = for_server(&sources, &login, owner_only, name_source, keys);
+    let for_server = ForServer {
+        is_name_new: settings.is_name_new,
+        is_name_awaited,
+        ..for_server(&sources, &login, owner_only, name_source, keys)
+    };
     let mut children = Vec::from_iter(role_secret(&sources, &login)?);
     sources.push(EnvSource::child(present.clone(), of_the_app, metadata));
     children.extend(sources.iter().filter_map(|source| source.desired(keys)));
@@ -199,27 +218,39 @@ fn resolve(
 }
 
 fn write(app: &App, observed: &Observed, resolved: Resolved, has_data: bool) -> Credentials {
-    let Resolved {
-        mut children,
-        connection,
-        remarks,
-    } = resolved;
+    match write_all(app, observed, resolved.children, has_data) {
+        Ok(mut intent) => {
+            intent.append(resolved.remarks);
+            Credentials {
+                intent,
+                connection: Dependency::Ready(resolved.connection),
+            }
+        }
+        Err(intent) => Credentials {
+            intent: *intent,
+            connection: Dependency::Blocked,
+        },
+    }
+}
+
+/// An error, with what is done instead, if one of them cannot be written.
+pub fn write_all(
+    app: &App,
+    observed: &Observed,
+    mut children: Vec<Desired>,
+    has_data: bool,
+) -> Result<Intent, Box<Intent>> {
+    let instead = |children| Err(Box::new(blocked(app, children, Vec::new()).intent));
     let is_taken = |child: &&Desired| observed.ownership(&child.target).is_blocked();
     if has_data && let Some(taken) = children.iter().find(is_taken) {
-        return blocked(app, vec![Child::Hold(taken.target.clone())], Vec::new());
+        return instead(vec![Child::Hold(taken.target.clone())]);
     }
     if let Some(failed) = children.iter().position(|it| !observed.can_apply(it)) {
         // Those before it are written already, and the engine reports this one's failure.
         children.truncate(failed + 1);
-        let attempted = children.into_iter().map(Child::Apply).collect();
-        return blocked(app, attempted, Vec::new());
+        return instead(children.into_iter().map(Child::Apply).collect());
     }
-    let mut intent = Intent::of(children.into_iter().map(Child::Apply));
-    intent.append(remarks);
-    Credentials {
-        intent,
-        connection: Dependency::Ready(connection),
-    }
+    Ok(Intent::of(children.into_iter().map(Child::Apply)))
 }
 
 fn for_server(
@@ -238,7 +269,10 @@ fn for_server(
     let read: BTreeMap<_, _> = variables.filter(|(name, _)| server_reads(name)).collect();
     ForServer {
         sources: with_more.map(|source| source.target.clone()).collect(),
-        content: hash(&keys.hash_key, &(&login.user, &login.database, read)),
+        content: hash(&keys.hash_key, &(&login.user, &login.database, &read)),
+        content_without_name: hash(&keys.hash_key, &(&login.user, &read)),
+        is_name_new: false,
+        is_name_awaited: false,
         owner_only,
         name_source,
     }
@@ -268,7 +302,7 @@ pub fn note_on(server: &mut Desired, connection: Option<&Connection>, live: Opti
 }
 
 /// Besides `children`, every credential that exists stays as it is.
-fn blocked(app: &App, mut children: Vec<Child>, problems: Vec<Problem>) -> Credentials {
+pub fn blocked(app: &App, mut children: Vec<Child>, problems: Vec<Problem>) -> Credentials {
     children.push(Child::Hold(names::connection(app.name)));
     let embedded = app.settings.iter().filter(|it| it.data.is_some());
     children.extend(embedded.map(|setting| Child::Hold(setting.target.clone())));

@@ -26,6 +26,8 @@ pub struct Settings<'a> {
     pub spec: &'a DatabaseSpec,
     pub server: Server<'a>,
     pub(super) given: Result<Given, Vec<Problem>>,
+    /// The app has never used a database of this name.
+    pub(super) is_name_new: bool,
 }
 
 #[derive(Clone)]
@@ -59,7 +61,14 @@ pub fn read<'a>(
         }
         Ok(Given { sources, login })
     });
+    let is_used = |given: &Given| {
+        ledger
+            .databases
+            .iter()
+            .any(|it| it.name == tag(&given.login.database))
+    };
     Settings {
+        is_name_new: !given.as_ref().is_ok_and(is_used),
         spec,
         server,
         given,

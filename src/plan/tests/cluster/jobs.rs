@@ -1,10 +1,10 @@
 //! The controllers of Jobs and CronJobs, and what the pods of Jobs do.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Cluster, image_of, is_at_work};
-use crate::objects::{JobState, Kind, Object, Ref, Role, names};
-use crate::plan::outcome;
+use crate::objects::{JobState, Kind, Object, Ref, Role, backup_file, names};
+use crate::plan::model::tag;
 
 impl Cluster {
     /// The schedule of this CronJob fires.
@@ -86,6 +86,10 @@ impl Cluster {
     }
 
     fn note_start(&mut self, pod: &Object) {
+        if is_at_work(pod) {
+            self.started
+                .extend(pod.label(names::ROLE).map(String::from));
+        }
         if pod.has_role(Role::Migration) && is_at_work(pod) {
             self.migrations.push(image_of(&pod.json));
         }
@@ -106,10 +110,16 @@ impl Cluster {
             // Our scripts wait for the server, and the user's commands do not.
             return role.runs_users_code().then(|| (1, String::new()));
         }
+        if !name.is_empty() && !self.postgres.has_database(name) && !role.runs_users_code() {
+            return Some((10, String::new())).filter(|_| !self.has(&names::stateful_set("shop")));
+        }
+        let first_step = pod.text("/spec/initContainers/0/name");
+        let last = self.connection(&names::connection("shop"), "PGDATABASE");
+        let needs_backup = pod.text("/spec/containers/0/env/0/name") == "NEEDS_BACKUP";
         let has_tables = self.postgres.has_tables(name);
         let backup = format!(
             "ns/shop/1-1/{}.dump",
-            outcome::time_in_a_name(self.world.inputs.now)
+            backup_file::stem(self.world.inputs.now)
         );
         let message = match pod.label(names::ROLE)? {
             _ if image == "web:bad" => return Some((1, String::new())),
@@ -117,17 +127,50 @@ impl Cluster {
                 self.postgres.migrate(name, &image);
                 String::new()
             }
-            names::BACKUP_ROLE if has_tables => format!("stored {backup}"),
+            names::BACKUP_ROLE if has_tables => {
+                self.last_backup = (
+                    self.migrated_by_the_facts(name),
+                    self.postgres.images_migrated_on(name),
+                );
+                format!("stored {backup}\n{}", self.remarks)
+            }
             names::LOGINS_ROLE => "logins 6f6c64".into(),
             _ if has_tables => "has-tables".into(),
             names::RESTORE_ROLE => {
                 self.postgres.add_tables(name);
-                format!("restored {backup}")
+                for image in &self.last_backup.1 {
+                    self.postgres.migrate(name, image);
+                }
+                format!(
+                    "restored {backup}\n{}\n{}",
+                    self.last_backup.0, self.remarks
+                )
+            }
+            _ if needs_backup && (self.lacks_backup || first_step.is_empty()) => {
+                return Some((18, String::new()));
+            }
+            _ if first_step == "check-last" && !self.postgres.has_tables(&last) => {
+                "nothing-lost".into()
             }
             names::WATCH_ROLE => return None,
             _ => "no-tables".into(),
         };
         Some((0, message))
+    }
+
+    /// A file beside the backups' scripts.
+    pub fn facts(&self, file: &str) -> &str {
+        let scripts = self.world.get(&names::backup_scripts("shop"));
+        scripts.json["data"][file].as_str().unwrap()
+    }
+
+    fn migrated_by_the_facts(&self, name: &str) -> String {
+        let facts: Value = serde_json::from_str(self.facts("facts.json")).unwrap();
+        let marks = ["version", "images"].map(|it| facts["migrated"][tag(name)][it].as_str());
+        match marks {
+            [Some(version), Some(images)] => format!("migrated {version} {images}"),
+            _ => String::new(),
+        }
     }
 
     fn exit(&mut self, job: Object, mut pod: Object, code: i32, message: &str) {

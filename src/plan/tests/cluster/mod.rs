@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 
 use super::world::{World, container};
 use crate::api::{ApplicationStatus, ConditionType, NoticeReason, Release};
-use crate::objects::{Kind, Object, PodState, Ref, Role, Verb, names};
+use crate::objects::{Kind, Object, PodState, Ref, Role, Verb, items, names};
 use crate::plan::model::{Search, pod};
 use crate::plan::{Action, Plan};
-use postgres::Postgres;
+pub use postgres::Postgres;
 
 /// The executor gives up after about as many.
 const MOST_ROUNDS: usize = 6;
@@ -32,6 +32,14 @@ pub struct Cluster {
     pub slow: Vec<Role>,
     /// A webhook gives every Job's pod a container that never ends.
     pub has_mesh: bool,
+    /// The storage has no backup that a restore could take.
+    pub lacks_backup: bool,
+    /// What the next backup or restore adds to its report.
+    pub remarks: &'static str,
+    /// What a restore takes: its record's line for the report, and the images that had migrated.
+    last_backup: (String, Vec<String>),
+    /// The role of each Job's pod that has started.
+    pub started: Vec<String>,
     /// The image of each migration that has started.
     pub migrations: Vec<String>,
     /// All that the reconciler has written, the status aside.
@@ -69,6 +77,10 @@ impl Cluster {
             postgres: Postgres::default(),
             slow: Vec::new(),
             has_mesh: false,
+            lacks_backup: false,
+            remarks: "",
+            last_backup: Default::default(),
+            started: Vec::new(),
             migrations: Vec::new(),
             writes: Vec::new(),
             serial: 0,
@@ -374,7 +386,14 @@ impl Cluster {
         let ready = json!({"type": "Ready", "status": "True"});
         pod.json["status"] =
             json!({"phase": "Running", "containerStatuses": [container], "conditions": [ready]});
-        let connection = pod::env_sources(&pod.json).find(|it| it.name.ends_with("connection"));
+        let sources = [
+            "/spec/containers/0/envFrom",
+            "/spec/initContainers/0/envFrom",
+        ];
+        let sources = sources.iter().flat_map(|it| items(pod.at(it)));
+        let connection = sources
+            .filter_map(pod::env_source)
+            .find(|it| it.name.ends_with("connection"));
         if let Some(secret) = connection {
             pod.json["model"]["database"] = self.connection(&secret, "PGDATABASE").into();
         }
@@ -429,7 +448,7 @@ impl Cluster {
         ApplicationStatus::of(self.application())
     }
 
-    fn condition(&self, type_: ConditionType) -> Condition {
+    pub fn condition(&self, type_: ConditionType) -> Condition {
         self.status()
             .condition(type_)
             .cloned()

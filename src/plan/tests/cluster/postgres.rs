@@ -18,9 +18,32 @@ pub struct Postgres {
     lost: BTreeMap<String, bool>,
     /// Each database with the images that have migrated it.
     migrated: BTreeSet<(String, String)>,
+    is_external: bool,
 }
 
 impl Postgres {
+    /// A server that someone else runs, with these empty databases.
+    pub fn external(names: &[&str]) -> Self {
+        Self {
+            volume: Some(names.iter().map(|name| (name.to_string(), false)).collect()),
+            started_with: Some(Value::Null),
+            is_external: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_database(&self, name: &str) -> bool {
+        self.volume.as_ref().is_some_and(|it| it.contains_key(name))
+    }
+
+    pub fn images_migrated_on(&self, name: &str) -> Vec<String> {
+        let on_it = self
+            .migrated
+            .iter()
+            .filter(|(database, _)| database == name);
+        on_it.map(|(_, image)| image.clone()).collect()
+    }
+
     pub fn is_up(&self) -> bool {
         self.started_with.is_some()
     }
@@ -69,6 +92,12 @@ impl Cluster {
         self.restart_the_primary();
     }
 
+    pub fn drop_database(&mut self, name: &str) {
+        self.postgres.volume.as_mut().unwrap().remove(name);
+        self.postgres.lost.insert(name.into(), true);
+        self.restart_the_primary();
+    }
+
     pub fn lose_the_claim(&mut self) {
         self.empty_the_volume();
         self.delete(&names::claim("shop", 0));
@@ -85,6 +114,9 @@ impl Cluster {
     }
 
     pub(super) fn run_database(&mut self) {
+        if self.postgres.is_external {
+            return;
+        }
         let Some(stateful_set) = self.world.view.get(&names::stateful_set("shop")).cloned() else {
             return self.restart_the_primary();
         };
@@ -101,6 +133,8 @@ impl Cluster {
         } else if !self.postgres.is_up() {
             self.make_claim(&stateful_set);
             self.start_the_primary(&stateful_set);
+        } else {
+            self.make_mounted_databases();
         }
         let status = json!({
             "observedGeneration": stateful_set.generation(),
@@ -110,6 +144,20 @@ impl Cluster {
         });
         self.world
             .change(&stateful_set.to_ref(), json!({"status": status}));
+    }
+
+    fn make_mounted_databases(&mut self) {
+        let guarded = self.guard().unwrap_or_default();
+        for key in ["PGDATABASE", "APP_RECONCILER_NEXT_DATABASE"] {
+            let name = self.connection(&names::connection("shop"), key);
+            if !name.is_empty() && !guarded.contains(&tag(&name)) {
+                self.postgres
+                    .volume
+                    .get_or_insert_default()
+                    .entry(name)
+                    .or_default();
+            }
+        }
     }
 
     fn make_claim(&mut self, stateful_set: &Object) {

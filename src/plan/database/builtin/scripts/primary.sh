@@ -384,6 +384,21 @@ apply_login_if_changed() {
   fi
 }
 
+# Makes the database that a restore is to fill, while the app still has another (known_names.rs).
+make_next_database_if_changed() {
+  local name=
+  IFS= read -rd '' name 2>/dev/null <"$LOGIN_DIR/APP_RECONCILER_NEXT_DATABASE" || true
+  if [[ -z $name || $name == "${made_next_database:-}" ]]; then
+    made_next_database=$name
+    return 0
+  fi
+  if ! is_lost "$name" && ensure_database "$name" "$applied_user"; then
+    furnish "$name" "$applied_user"
+    say "made the next database"
+    made_next_database=$name
+  fi
+}
+
 note_login_at_start
 if [[ ! -e $PGDATA && -e $used_databases ]]; then
   refuse_to_start_empty
@@ -398,6 +413,7 @@ set_up
 start_server -c "listen_addresses=$LISTEN_ADDRESS"
 while is_running; do
   apply_login_if_changed
+  make_next_database_if_changed
   close_logins_if_changed
   apply_replication_password_if_changed
   pause 2
