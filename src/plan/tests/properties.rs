@@ -218,12 +218,12 @@ fn check_that_the_next_plan_is_empty(mut world: World) {
         world.sync();
     }
     let app = names::deployment("shop");
-    let is_new = world.view.get(&app).is_none();
     let actions = world.plan().actions;
     world.apply(&actions);
-    // As the server stores it. With no generation, it would count as rolled out already.
-    if is_new && world.view.get(&app).is_some() {
-        world.change(&app, json!({"metadata": {"generation": 1}}));
+    // As the server stores it. Otherwise it would count as rolled out already.
+    if actions.iter().any(|it| it.target == app) {
+        let generation = world.get(&app).generation() + 1;
+        world.change(&app, json!({"metadata": {"generation": generation}}));
     }
     let next = world.plan().actions;
     assert!(next.is_empty(), "{next:?}");
