@@ -31,6 +31,9 @@ pub struct UsedDatabase {
     pub holder: String,
     /// From when on the app's backups are of this database.
     pub since: Option<Time>,
+    /// The app came from another one then. Otherwise it may have used this one for long before.
+    #[serde(skip_serializing_if = "is_false")]
+    pub moved: bool,
     /// A hash of what `restore` said at that last use, if it named particular data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restore: Option<String>,

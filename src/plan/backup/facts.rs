@@ -69,8 +69,7 @@ fn for_awk(app: &App, facts: &Facts, ledger: &Ledger) -> String {
     for (backup, until) in &facts.pins {
         lines.push(format!("pin {}", with_end(*backup, *until)));
     }
-    // The first database may have been in use for long before we noted that.
-    let later_databases = ledger.databases.iter().rev().skip(1);
+    let later_databases = ledger.databases.iter().filter(|it| it.moved);
     for since in later_databases.filter_map(|it| it.since.as_ref()) {
         lines.push(format!("moved {}", stem(since.0)));
     }

@@ -5,7 +5,7 @@
 use crate::api::MigrationMarks;
 
 /// The words for a list of names, before it and after it.
-const LISTS: [(&str, &str, &str); 10] = [
+const LISTS: [(&str, &str, &str); 12] = [
     (
         "unsaved",
         "other databases on this server have tables and are in no backup:",
@@ -25,6 +25,16 @@ const LISTS: [(&str, &str, &str); 10] = [
         "member",
         "a membership is missing for",
         ", so the policies that restricted its group name it too",
+    ),
+    (
+        "bypass",
+        "forced policies hide rows from the login",
+        " and from its materialized views; give it BYPASSRLS, and refresh those",
+    ),
+    (
+        "unfilled",
+        "its owner could not fill the materialized view",
+        "; grant what it reads, and refresh it",
     ),
     ("grantee", "grants did not come back for", ""),
     ("setting", "a superuser has to set", " again"),

@@ -64,6 +64,7 @@ pub fn note_use(ledger: &mut Ledger, wanted: &Wanted, restore: Option<String>, s
         .unwrap_or_else(|| UsedDatabase {
             name: name.clone(),
             since: Some(Time(since)),
+            moved: !ledger.databases.is_empty(),
             filled_by: restore.clone(),
             ..UsedDatabase::default()
         });

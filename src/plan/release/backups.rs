@@ -51,9 +51,9 @@ fn chosen(releases: &[Release]) -> Option<&Release> {
 /// For a backup that is about to be taken for the newest release. See `retention.awk`.
 pub fn first_of(releases: &[Release]) -> Option<String> {
     let newest = &releases[0];
-    let has_new_images = releases
-        .get(1)
-        .is_none_or(|last| last.images != newest.images);
+    let has_had_the_data = |it: &&Release| it.record.migration_ran || it.record.rolled;
+    let last = releases[1..].iter().find(has_had_the_data);
+    let has_new_images = last.is_none_or(|last| last.images != newest.images);
     let start = backup_file::stem(newest.start_time.as_ref()?.0);
     (has_new_images && !newest.record.migration_ran).then(|| format!("{}-{start}", newest.number))
 }

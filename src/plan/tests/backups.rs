@@ -70,7 +70,13 @@ fn only_a_first_attempt_with_new_images_counts_towards_keep_releases() {
     let mut cluster = Cluster::serving(with_backups());
     cluster.ship(json!({"migrate": {"command": ["other"]}}));
     assert!(!is_a_first(&cluster));
+    // The first release with this image is replaced before it gets a backup.
+    cluster.ship(database(json!({"clustersize": 0})));
     cluster.ship(image("bad"));
+    cluster
+        .world
+        .edit(&json!({"migrate": {"command": ["corrected"]}}));
+    cluster.ship(database(json!({"clustersize": 1})));
     assert!(is_a_first(&cluster));
     cluster.delete(&names::migration("shop"));
     cluster.settle();
@@ -100,6 +106,15 @@ fn backup_ready_says_nothing_untrue_of_tables_and_keeps_the_last_backups_warning
     cluster.fire(&names::backup("shop"));
     cluster.settle();
     assert_eq!(cluster.condition(BackupReady).message, "");
+}
+
+#[test]
+fn the_storage_is_told_of_each_move_and_not_of_the_first_database() {
+    let mut cluster = Cluster::serving(with_backups());
+    for (name, moves) in [("shop", 0), ("second", 1), ("shop", 2)] {
+        cluster.ship(database(json!({"dbname": name})));
+        assert_eq!(cluster.facts("history").matches("moved").count(), moves);
+    }
 }
 
 #[test]

@@ -110,6 +110,14 @@ fn it_is_backed_up_and_restored_and_the_app_never_lands_on_an_empty_one() {
     ns.create("secrets", managed.secret("first"));
     start_app(&ns);
     assert_eq!(node.app_env()["PGSSLMODE"], "verify-full");
+    managed.admin(
+        "CREATE ROLE visitor; ALTER ROLE shop BYPASSRLS;
+        \\c first shop
+        CREATE TABLE guarded AS SELECT 'a' AS tenant;
+        ALTER TABLE guarded ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+        CREATE POLICY own ON guarded TO visitor, shop USING (tenant = current_setting('app.tenant'));
+        CREATE MATERIALIZED VIEW counted AS SELECT count(*) FROM guarded",
+    );
     let everything =
         "SELECT ARRAY(SELECT rolname FROM pg_roles), ARRAY(SELECT datname FROM pg_database)";
     let before = managed.admin(everything);
@@ -141,6 +149,7 @@ fn it_is_backed_up_and_restored_and_the_app_never_lands_on_an_empty_one() {
         managed.admin("\\c second shop\nSELECT name, current_setting('timezone') FROM rows"),
         "müller|Asia/Tokyo"
     );
+    assert_eq!(managed.admin("\\c second shop\nTABLE counted"), "1");
     assert_eq!(managed.admin(everything), before);
 
     // Only the connection remembers the restore, and a second look does no harm.

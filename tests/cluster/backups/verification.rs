@@ -2,7 +2,10 @@
 
 use super::*;
 
-on_both_versions!(what_restores_with_this_spec_is_stored_and_comes_back);
+on_both_versions!(
+    what_restores_with_this_spec_is_stored_and_comes_back,
+    what_only_works_in_its_own_order_is_stored_and_comes_back
+);
 
 fn what_restores_with_this_spec_is_stored_and_comes_back(major: u32) {
     let parameters =
@@ -56,6 +59,43 @@ fn what_restores_with_this_spec_is_stored_and_comes_back(major: u32) {
         "SELECT current_database(), string_agg(plain, ' ' ORDER BY name), (TABLE rate) FROM people";
     assert_eq!(node.sql(0, all), "second|arger muller Zorn|it's 3");
     assert_eq!(notices(&ns), "");
+}
+
+fn what_only_works_in_its_own_order_is_stored_and_comes_back(major: u32) {
+    let (ns, _reconciler) = shop(database(merged(
+        json!({"extensions": ["citext"]}),
+        backup(json!({})),
+    )));
+    let node = Node::new(&ns, "shop", major);
+    let primary = start_database(&node);
+    node.sql(
+        0,
+        "CREATE SCHEMA apart; ALTER EXTENSION citext SET SCHEMA apart;
+        CREATE TEXT SEARCH CONFIGURATION mine (COPY = simple);
+        ALTER DATABASE postgres SET default_text_search_config = 'public.mine';
+        CREATE TABLE rows (name apart.citext) PARTITION BY LIST (name);
+        CREATE TABLE all_rows PARTITION OF rows DEFAULT; INSERT INTO rows VALUES ('Running');
+        CREATE ROLE clerk; CREATE ROLE dba SUPERUSER; CREATE POLICY all_of_it ON rows TO dba USING (true);
+        COMMENT ON POLICY all_of_it ON rows IS 'kept';
+        CREATE MATERIALIZED VIEW words AS SELECT to_tsvector(name) FROM rows;
+        CREATE MATERIALIZED VIEW stale AS TABLE rows; ALTER MATERIALIZED VIEW stale OWNER TO clerk;
+        SELECT lo_create(5000); ALTER LARGE OBJECT 5000 OWNER TO clerk",
+    );
+    back_up(&node);
+
+    ns.edit("shop", database(json!({"dbname": "second", "restore": {}})));
+    let_primary_see(&ns, &primary);
+    restore(&node);
+    assert_has(
+        ns.wait_for_warning("NotRestored"),
+        "could not fill the materialized view \"public.stale\";",
+    );
+    let all = "SELECT (TABLE words), lomowner::regrole, obj_description(pg_policy.oid) FROM pg_largeobject_metadata, pg_policy";
+    assert_eq!(node.sql(0, all), "'running':1|clerk|kept");
+
+    // This error's own message has the row.
+    node.sql(0, "CREATE MATERIALIZED VIEW queries AS SELECT to_tsquery(name) FROM rows; INSERT INTO rows VALUES ('MARKER two')");
+    assert_fails(&ns, try_backup(&node), "the dump does not restore");
 }
 
 #[test]

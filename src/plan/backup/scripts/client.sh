@@ -40,14 +40,15 @@ attempt() {
   return "$code"
 }
 
-# The details of an error quote rows. So may its message if it is about a value (the classes 22 and
-# 23), or if a function has raised it. Then only its code and its place are shown.
+# The details of an error quote rows, and so may its message. That is shown only if its code says that
+# it is about the schema or the server, and no function has raised it.
 errors_without_rows() {
-  local about_values='2[23]...'
+  local harmless='42(501|P0[167]|70[34]|710|883)|0A000|(08|28|3[DF]|5[3578])...'
   if errors_say exec_stmt_raise; then
-    about_values=.....
+    harmless=none
   fi
-  sed -nE -e "s/^(psql:[^ ]* )?(ERROR:  $about_values):.*/\\2/p; t" \
+  sed -nE -e "/^(psql:[^ ]* )?ERROR:  ($harmless):/ { p; d; }" \
+    -e 's/^(psql:[^ ]* )?(ERROR:  [0-9A-Z]{5}):.*/\2/p; t' \
     -e 's/^(CONTEXT:  )?((COPY|PL.pgSQL function) [^ ]* line [0-9]+).*/\2/p; t' \
     -e '/^(TABLE|CONSTRAINT) NAME: /p' \
     -e '/^(psql|pg_dump|pg_restore|initdb|postgres): (error|could)|^(psql:[^ ]* )?(ERROR|FATAL|PANIC): /p' \

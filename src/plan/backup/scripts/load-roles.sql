@@ -4,7 +4,7 @@
 -- They come back with no way to log in, and with their memberships, which policies go by.
 CREATE FUNCTION pg_temp.make_roles() RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-  roles jsonb := (SELECT record -> 'roles' FROM pg_temp.app_reconciler_source WHERE is_ours);
+  roles jsonb := (SELECT record -> 'roles' FROM pg_temp.app_reconciler_source WHERE may_make_roles);
   role jsonb;
   member text;
   inherits text;
@@ -49,7 +49,10 @@ $$;
 CREATE FUNCTION pg_temp.make_policies(script text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
-  login text := (SELECT login FROM pg_temp.app_reconciler_source);
+  -- A superuser that is missing here may well have been an earlier login.
+  logins text[] := (
+    SELECT login || ARRAY(SELECT jsonb_array_elements_text(record -> 'superusers') EXCEPT SELECT rolname FROM pg_roles)
+    FROM pg_temp.app_reconciler_source);
   statement text;
   part text[];
   roles text[];
@@ -61,7 +64,7 @@ BEGIN
       pg_temp.identifier()));
     IF part IS NOT NULL THEN
       roles := ARRAY(
-        SELECT CASE WHEN name = login THEN current_user::text ELSE name END
+        SELECT CASE WHEN name = ANY (logins) THEN current_user::text ELSE name END
         FROM regexp_matches(part[3], pg_temp.identifier(), 'g') AS spelled, unnest(parse_ident(spelled[1])) AS name);
       FOR member IN SELECT pg_temp.former_members(roles) WHERE part[2] IS NOT NULL LOOP
         roles := roles || member;
@@ -113,6 +116,35 @@ BEGIN
     IF NOT pg_temp.try(statement) THEN
       PERFORM pg_temp.note_failure(statement);
     END IF;
+  END LOOP;
+END $$;
+
+-- Whether policies hide rows from this login, which they did not from the source's.
+CREATE FUNCTION pg_temp.lacks_bypass() RETURNS bool LANGUAGE sql SET search_path = pg_catalog AS $$
+  SELECT EXISTS (SELECT FROM pg_class WHERE relrowsecurity AND relforcerowsecurity)
+    AND NOT (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user)
+$$;
+
+-- A materialized view holds what its owner may see. One whose owner may not fill it stays empty, and
+-- so does any that builds on it. The search path is the session's here, as for the dump's own SQL.
+CREATE FUNCTION pg_temp.refresh_views(script text) RETURNS void LANGUAGE plpgsql SET row_security = on AS $$
+DECLARE
+  statement text;
+  lacks_bypass bool := pg_temp.lacks_bypass();
+BEGIN
+  IF lacks_bypass THEN
+    PERFORM pg_temp.remark('bypass', current_user::text);
+  END IF;
+  FOR statement IN SELECT pg_temp.statements(script) LOOP
+    BEGIN
+      EXECUTE statement;
+    EXCEPTION WHEN insufficient_privilege OR object_not_in_prerequisite_state OR undefined_object THEN
+      -- A policy may read a setting that only the app's sessions have.
+      IF SQLSTATE = '42704' AND NOT lacks_bypass THEN
+        RAISE;
+      END IF;
+      PERFORM pg_temp.remark('unfilled', replace(statement, 'REFRESH MATERIALIZED VIEW ', ''));
+    END;
   END LOOP;
 END $$;
 

@@ -50,6 +50,18 @@ sql_of_owners() {
     "$WORK/without-owners.sql" "$WORK/with-owners.sql" || [[ $? == 1 ]]
 }
 
+# A database may have millions of large objects. Each entry ends in its owner.
+not_the_logins() {
+  local login
+  login=$(
+    sql <<'SQL'
+\set record `cat "$WORK/record"`
+SELECT :'record'::jsonb ->> 'login'
+SQL
+  ) || return
+  LOGIN=${login:-$PGUSER} awk 'substr($0, length($0) - length(ENVIRON["LOGIN"])) != " " ENVIRON["LOGIN"]'
+}
+
 # Sorts the dump's contents, and writes the statements that load.sql has to adapt to this server.
 take_apart() {
   local contents=$WORK/contents
@@ -64,7 +76,10 @@ take_apart() {
   entries "$grants" <"$contents" | entries_but "$of_the_database" | sql_of >"$WORK/grants.sql" || return
   entries "$policies" <"$contents" | sql_of >"$WORK/policies.sql" || return
   entries "$extras" <"$contents" | sql_of >"$WORK/extras.sql" || return
-  sql_of_owners >"$WORK/owners.sql"
+  entries "$refreshes" <"$contents" | sql_of --no-owner >"$WORK/refreshes.sql" || return
+  entries 'EXTENSION ' <"$contents" | sql_of >"$WORK/extensions.sql" || return
+  sql_of_owners >"$WORK/owners.sql" || return
+  entries 'BLOB ' <"$contents" | not_the_logins | sql_of >>"$WORK/owners.sql"
 }
 
 # pg_restore begins by emptying the search path. This passes the rest on unread, rows and all.
@@ -83,29 +98,32 @@ print_transaction() {
 \set record `cat record`
 \set facts `cat "$FACTS"`
 SELECT pg_catalog.set_config('search_path', :'own_path', false);
-SELECT pg_temp.read_record(:'record', :'facts');
+SELECT pg_temp.read_record(:'record', :'facts', :is_scratch);
 SQL
   grep -a -m 1 '^SET client_encoding' "$WORK/database.sql" || return
   cat <<'SQL' || return
 \set database `cat database.sql`
 SELECT pg_temp.read_database(:'database');
 SELECT pg_temp.make_roles();
-SELECT pg_temp.settings_for_the_session() \gexec
+\set statements `cat extensions.sql`
+SELECT pg_temp.drop_misplaced_extensions(:'statements');
+SELECT pg_temp.try(statement) FROM pg_temp.settings_for_the_session() AS statement;
 SELECT pg_temp.path_of_the_source(pg_catalog.current_setting('search_path')) AS path \gset
 SELECT pg_catalog.set_config('search_path', 'pg_catalog, ' OPERATOR(pg_catalog.||) :'path', false);
 SQL
   without_present_schemas <"$WORK/main" | "$run" --no-owner || return
   # pg_restore gives these a transaction of their own.
   entries "$large_objects" <"$WORK/contents" | "$run" | grep -avxE 'BEGIN;|COMMIT;' || return
-  cat <<'SQL' || return
+  cat <<'SQL'
 \set statements `cat policies.sql`
 SELECT pg_temp.make_policies(:'statements');
 \set statements `cat owners.sql grants.sql`
 SELECT pg_temp.adapt_and_try(:'statements');
-SQL
-  # A materialized view holds what its owner may see.
-  entries "$refreshes" <"$WORK/contents" | "$run" --no-owner --enable-row-security || return
-  cat <<'SQL'
+-- A setting may name something of the dump's own, which is there now.
+SELECT pg_temp.try(statement) FROM pg_temp.settings_for_the_session() AS statement
+WHERE statement NOT LIKE 'SET search_path %';
+\set statements `cat refreshes.sql`
+SELECT pg_temp.refresh_views(:'statements');
 SELECT pg_temp.close_orphans();
 SELECT pg_temp.restore_database(:'path');
 \set statements `cat extras.sql`
@@ -124,7 +142,7 @@ run_transaction() {
   print_transaction | (
     cd "$WORK" &&
       FACTS=$scripts/facts.json PGCLIENTENCODING=UTF8 \
-        psql -XAtqw -v ON_ERROR_STOP=1 -v VERBOSITY=verbose >/dev/null
+        psql -XAtqw -v ON_ERROR_STOP=1 -v VERBOSITY=verbose -v is_scratch="${is_scratch:-false}" >/dev/null
   )
 }
 

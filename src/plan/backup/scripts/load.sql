@@ -9,7 +9,7 @@ SELECT pg_catalog.current_setting('search_path') AS own_path \gset
 SET search_path = pg_catalog;
 
 -- The names of these tables could hide the dump's own, so they are ones that no app would choose.
-CREATE TEMP TABLE app_reconciler_source (record jsonb, is_ours bool, login text, statements text[]);
+CREATE TEMP TABLE app_reconciler_source (record jsonb, may_make_roles bool, login text, statements text[]);
 CREATE TEMP TABLE app_reconciler_remarks (kind text, name text, place serial);
 -- The objects whose owner did not get them back, by their names in SQL.
 CREATE TEMP TABLE app_reconciler_orphans (identity text);
@@ -45,10 +45,10 @@ EXCEPTION WHEN syntax_error_or_access_rule_violation OR data_exception OR featur
   RETURN false;
 END $$;
 
-CREATE FUNCTION pg_temp.read_record(record text, facts text) RETURNS void
+CREATE FUNCTION pg_temp.read_record(record text, facts text, is_scratch bool) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog AS $$
   INSERT INTO pg_temp.app_reconciler_source
-  VALUES (record::jsonb, (facts::jsonb ->> 'isOurServer')::bool)
+  VALUES (record::jsonb, is_scratch OR (facts::jsonb ->> 'isOurServer')::bool)
 $$;
 
 -- A dump with no record is taken to be by the owner of its database.
@@ -88,6 +88,17 @@ BEGIN
   END LOOP;
   RETURN statement;
 END $$;
+
+-- The spec's extensions are made in the schema public, and the dump may have one in another.
+CREATE FUNCTION pg_temp.drop_misplaced_extensions(script text) RETURNS SETOF bool
+LANGUAGE sql SET search_path = pg_catalog AS $$
+  SELECT pg_temp.try('DROP EXTENSION ' || part[1])
+  FROM pg_temp.statements(script) AS statement,
+    regexp_match(statement, '^CREATE EXTENSION IF NOT EXISTS (.*) WITH SCHEMA (.*)') AS part
+  JOIN pg_extension ON extname = (parse_ident(part[1]))[1]
+  JOIN pg_namespace ON pg_namespace.oid = extnamespace AND nspname <> (parse_ident(part[2]))[1]
+  ORDER BY pg_extension.oid DESC
+$$;
 
 -- One line for each kind: its word, how many there are, and the first names as hex. A termination
 -- message has room for no more.

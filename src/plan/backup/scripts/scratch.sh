@@ -3,11 +3,13 @@
 # the database's locale, the spec's parameters and extensions, and a login of the same rights.
 
 scratch=$WORK/scratch
-# Names that no app may have, so that the copy can have any.
+# A name that no login may have.
 admin=app_reconciler_scratch
 
 # Runs a command with variables that lead to the copy.
 on_scratch() {
+  # shellcheck disable=SC2034
+  local is_scratch=true
   local -x PGHOST=$WORK PGPORT=5432 PGSSLMODE=disable PGSSLROOTCERT='' PGSSLNEGOTIATION=postgres
   local -x PGHOSTADDR='' PGOPTIONS='' PGCHANNELBINDING=disable PGREQUIREAUTH='' PGTARGETSESSIONATTRS=any
   "$@"
@@ -62,13 +64,23 @@ stop_scratch_server() {
   rm -rf "$scratch"
 }
 
+not_the_copy() {
+  if [[ $PGDATABASE == template1 ]]; then
+    echo postgres
+  else
+    echo template1
+  fi
+}
+
 make_empty_copy() {
   local money
   money=$(sql <<<'SHOW lc_monetary') || return
-  as_admin template1 <<<"ALTER DATABASE postgres RENAME TO $admin" || return
-  as_admin "$admin" -v money="$money" <<'SQL' || return
+  as_admin "$(not_the_copy)" -v money="$money" <<'SQL' || return
 \set record `cat "$WORK/record"`
-ALTER DATABASE template1 RENAME TO app_reconciler_template;
+-- The copy may have the name of one that initdb has made, and that an extension's worker is in.
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = :'copy';
+SELECT format('ALTER DATABASE %I IS_TEMPLATE false', datname), format('DROP DATABASE %I', datname)
+FROM pg_database WHERE datname = :'copy' \gexec
 SELECT format('CREATE ROLE %I LOGIN %s', name, CASE WHEN :'record'::jsonb -> 'superusers' ? name THEN 'SUPERUSER' END)
 FROM (SELECT :'login' UNION SELECT 'postgres') AS roles (name) \gexec
 SELECT concat_ws(' ',
@@ -86,10 +98,13 @@ FROM jsonb_array_elements_text(:'facts'::jsonb -> 'extensions') AS name \gexec
 SQL
 }
 
+is_a_plain_login() {
+  [[ $(sql <<<'SHOW is_superuser') == off ]]
+}
+
 # Whether load.sql had to leave out something that a superuser would have brought back.
 lacked_rights() {
-  grep -qE '^(closed|event-trigger|publication|setting) ' "$remarks" &&
-    [[ $(sql <<<'SHOW is_superuser') == off ]]
+  grep -qE '^(bypass|closed|event-trigger|publication|setting) ' "$remarks" && is_a_plain_login
 }
 
 # Warns if the real server has fewer locks than the copy took, with a setting that would do.
@@ -114,9 +129,10 @@ verify() {
   if ! on_scratch load_dump; then
     cause=$(cause_of_failure "$no_scratch_space")
   fi
-  if [[ $cause == "$needs_superuser" ]]; then
+  # A name may be missing because the login could not move an extension.
+  if [[ $cause == "$needs_superuser" || $cause == "$lacks_name" ]] && is_a_plain_login; then
     say "trying again as a superuser"
-    as_admin "$admin" <<<'ALTER ROLE :"login" SUPERUSER'
+    as_admin "$PGDATABASE" <<<'ALTER ROLE :"login" SUPERUSER'
     cause=
     if on_scratch load_dump; then
       echo superuser >>"$warnings"
