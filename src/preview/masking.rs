@@ -23,12 +23,15 @@ pub fn is_secret(kind: Kind, key: &str) -> bool {
 }
 
 pub fn is_hash(annotation: &str) -> bool {
-    const HASHES: [&str; 6] = [
+    const HASHES: [&str; 9] = [
         names::ATTEMPT,
         names::IMAGES,
         names::CONTENT,
         names::SETTINGS_CONTENT,
+        names::KNOWN_NAMES,
+        names::SOUGHT,
         names::SOURCE,
+        names::VERIFICATION,
         names::VERSION,
     ];
     HASHES.contains(&annotation)

@@ -148,7 +148,10 @@ fn each_field_is_mapped() {
             "synchronous": {"method": "any", "number": 1},
         },
         "managed": {"roles": [role, reader]},
-        "bootstrap": {"initdb": {"database": "orders", "owner": "shop", "secret": secret}},
+        "bootstrap": {"initdb": {
+            "database": "orders", "owner": "shop", "secret": secret,
+            "localeCollate": "en_US.utf8", "localeCType": "en_US.utf8",
+        }},
     });
     assert_eq!(cluster["spec"], expected);
     assert!(cluster["metadata"]["ownerReferences"].is_null());

@@ -56,7 +56,7 @@ fn for_awk(app: &App, facts: &Facts, ledger: &Ledger) -> String {
     let with_end = |first: Timestamp, second: Option<Timestamp>| {
         Vec::from_iter([first].into_iter().chain(second).map(stem)).join(" ")
     };
-    let mut lines = vec![format!("app {}/{}", app.object.namespace(), app.name)];
+    let mut lines = Vec::new();
     if let Some(backups) = &app.backups {
         lines.push(format!("keep-releases {}", backups.keep_releases));
     }
@@ -69,7 +69,10 @@ fn for_awk(app: &App, facts: &Facts, ledger: &Ledger) -> String {
     for (backup, until) in &facts.pins {
         lines.push(format!("pin {}", with_end(*backup, *until)));
     }
-    let later_databases = ledger.databases.iter().filter(|it| it.moved);
+    // This app's moves say nothing of another one's backups.
+    let of = app.restore.as_ref().and_then(|it| it.of.as_ref());
+    let is_own = of.is_none_or(|it| it.namespace == app.object.namespace() && it.name == app.name);
+    let later_databases = ledger.databases.iter().filter(|it| it.moved && is_own);
     for since in later_databases.filter_map(|it| it.since.as_ref()) {
         lines.push(format!("moved {}", stem(since.0)));
     }

@@ -7,7 +7,7 @@ use super::history::Summary;
 use super::schema;
 use super::standing::Standing;
 use crate::api::{MigrationBackup, MigrationResult, Pin, Release, ReleaseState};
-use crate::objects::backup_file;
+use crate::objects::Object;
 use crate::plan::backup::Facts;
 use crate::plan::model::{Observed, tag};
 
@@ -49,13 +49,13 @@ fn chosen(releases: &[Release]) -> Option<&Release> {
 }
 
 /// For a backup that is about to be taken for the newest release. See `retention.awk`.
-pub fn first_of(releases: &[Release]) -> Option<String> {
+pub fn first_of(application: &Object, releases: &[Release]) -> Option<String> {
     let newest = &releases[0];
     let has_had_the_data = |it: &&Release| it.record.migration_ran || it.record.rolled;
     let last = releases[1..].iter().find(has_had_the_data);
     let has_new_images = last.is_none_or(|last| last.images != newest.images);
-    let start = backup_file::stem(newest.start_time.as_ref()?.0);
-    (has_new_images && !newest.record.migration_ran).then(|| format!("{}-{start}", newest.number))
+    (has_new_images && !newest.record.migration_ran)
+        .then(|| format!("{}-{}", newest.number, application.uid()))
 }
 
 /// Pins the backups of the releases that went wrong, and has each pin end a week after a later

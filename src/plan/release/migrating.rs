@@ -149,7 +149,7 @@ fn backup_job(now: &Standing, means: &Means, version: &Version) -> Option<Desire
         return None;
     }
     let settings = jobs.backup(backups);
-    let first_of = backups::first_of(now.history.releases());
+    let first_of = backups::first_of(now.app.object, now.history.releases());
     let template = jobs.backup_before_migration(backups, release.number, first_of);
     // One that was taken while the app ran lacks its last writes.
     let attempt = match now.app.spec.stops_first() {

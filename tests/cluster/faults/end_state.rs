@@ -12,7 +12,7 @@ pub fn end_state(ns: &Ns) -> Value {
             "is_owned": metadata["ownerReferences"][0]["uid"] == app["metadata"]["uid"],
             "is_being_deleted": !metadata["deletionTimestamp"].is_null(),
             // As text, so that a failure prints it on one line.
-            "spec": comparable_spec(&child).to_string(),
+            "spec": comparable_spec(&child).to_string().replace(&text(&app["metadata"]["uid"]), "uid"),
             "hibernation": metadata["annotations"]["cnpg.io/hibernation"],
             // Of a Job. One that was made again has none.
             "outcome": child["status"]["conditions"][0]["type"],

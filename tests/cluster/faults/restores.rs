@@ -39,9 +39,9 @@ fn go_back() {
         );
     })
     .after(&[|ns, _| drop(ns.patch(APP, json!({"spec": {"replicas": 4}})))])
-    .then(|ns, _| ns.roll_out(APP))
     .then(database_is_ready)
     .then(|ns, _| ns.succeed_job("jobs/shop-restore-check", "no-tables"))
+    .then(|ns, _| ns.roll_out(APP))
     .then(|ns, _| ns.succeed_job(RESTORE, &format!("restored {NAME}")))
     .then(|ns, _| assert_eq!(ns.replicas(APP), 4))
     .allowing_claim_writes(&["PUT"])

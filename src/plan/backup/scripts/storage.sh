@@ -172,10 +172,7 @@ find_named() {
   if ! listing "${BEFORE:+*}" >"$WORK/listing"; then
     fail_by_errors "$no_scratch_space"
   fi
-  # The reconciler knows the moves of its own app only.
-  if grep -qFx "app $NAMESPACE/$APP" "$scripts/history"; then
-    cat "$scripts/history" >>"$WORK/listing"
-  fi
+  cat "$scripts/history" >>"$WORK/listing"
   name=$(choose -v before="$BEFORE" -v exactly="${BACKUP:-}")
   if [ -z "$name" ]; then
     fail_with_what_there_is
