@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -16,6 +17,9 @@ use support::*;
 
 /// How many megabytes of database one unit of pgbench's scale makes.
 const MEGABYTES_A_SCALE: u32 = 15;
+const ROUNDS: usize = 3;
+/// A sample reads all of /proc, which takes from what is measured.
+const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 struct Usage {
@@ -59,39 +63,77 @@ fn measure(s3: &S3, megabytes: u32) {
     let size = node.sql(0, "SELECT pg_database_size(current_database()) >> 20");
     println!("## a database of {size} MiB");
 
+    let mut results: BTreeMap<&str, Vec<Usage>> = BTreeMap::new();
+    for round in 0..ROUNDS {
+        for (name, usage) in play_round(&node, &primary, round) {
+            results.entry(name).or_default().push(usage);
+        }
+        let accounts = node.sql(0, "SELECT count(*) / 100000 FROM pgbench_accounts");
+        assert_eq!(accounts, scale);
+    }
+    for (name, mut usages) in results {
+        usages.sort_by_key(|usage| usage.time);
+        print_row(name, &usages);
+    }
+}
+
+/// It ends with the app on a restored copy of its database.
+fn play_round<'a>(node: &'a Node<'a>, primary: &Pod, round: usize) -> Vec<(&'static str, Usage)> {
+    let ns = node.ns;
+    let client = |program: &str| node.command(program, &node.connection());
     let dir = node.claim("plain");
     let dump = dir.join("dump");
-    let plain = |name: &str, command: &mut Command| {
+    let plain = |command: &mut Command| {
         let mut usage = Usage::default();
+        come_to_rest(node);
         usage.watch(&mut Process::spawn(command), &dir);
-        usage.print(name);
+        usage
     };
-    plain("pg_dump", client("pg_dump").arg("-Fc").arg("-f").arg(&dump));
-    node.sql(0, "CREATE DATABASE plain");
-    plain(
-        "pg_restore",
-        client("pg_restore").args(["-1", "-d", "plain"]).arg(&dump),
-    );
-
-    for (name, verify) in [("unverified", false), ("verified", true)] {
+    let mut results = vec![(
+        "pg_dump",
+        plain(client("pg_dump").arg("-Fc").arg("-f").arg(&dump)),
+    )];
+    for (name, verify) in [("unverified backup", false), ("verified backup", true)] {
         ns.edit("shop", database(json!({"backup": {"verify": verify}})));
         ns.synced("shop");
-        ns.kubectl(&["create", "job", name, "--from=cronjob/shop-backup"])
+        let job = format!("backup-{}", unique());
+        ns.kubectl(&["create", "job", &job, "--from=cronjob/shop-backup"])
             .ok();
-        run_job(&node, "backup").print(&format!("{name} backup"));
+        results.push((name, run_job(node, "backup")));
     }
 
-    ns.edit(
-        "shop",
-        database(json!({"dbname": "restored", "restore": {}})),
-    );
+    node.sql(0, "CREATE DATABASE plain");
+    results.push((
+        "pg_restore",
+        plain(client("pg_restore").args(["-1", "-d", "plain"]).arg(&dump)),
+    ));
+    node.sql(0, "DROP DATABASE plain");
+    let name = format!("restored_{round}");
+    ns.edit("shop", database(json!({"dbname": name, "restore": {}})));
     ns.synced("shop");
     ns.roll_out("statefulsets/shop-statefulset");
     primary.refresh_login();
     node.run_job("restore-check");
-    run_job(&node, "restore").print("restore");
-    let accounts = node.sql(0, "SELECT count(*) / 100000 FROM pgbench_accounts");
-    assert_eq!(accounts, scale);
+    results.push(("restore", run_job(node, "restore")));
+    ns.condition("shop", "DatabaseReady", "DatabaseReady");
+    results
+}
+
+/// `usages` are sorted by their time.
+fn print_row(name: &str, usages: &[Usage]) {
+    let [least, median, most] = [0, ROUNDS / 2, ROUNDS - 1].map(|it| usages[it].time.as_secs_f64());
+    let peak = |of: fn(&Usage) -> u64| usages.iter().map(of).max().unwrap() >> 10;
+    let (memory, scratch) = (
+        peak(|it| it.memory_kilobytes),
+        peak(|it| it.scratch_kilobytes),
+    );
+    println!("| {name} | {median:.1} s ({least:.1} to {most:.1}) | {memory} MiB | {scratch} MiB |");
+}
+
+/// What one step has left to write must not slow the next one down.
+fn come_to_rest(node: &Node) {
+    node.sql(0, "CHECKPOINT");
+    run(&mut Command::new("sync"), b"").ok();
 }
 
 fn start<'a>(node: &'a Node<'a>) -> Pod<'a> {
@@ -103,6 +145,7 @@ fn start<'a>(node: &'a Node<'a>) -> Pod<'a> {
 
 fn run_job<'a>(node: &'a Node<'a>, role: &str) -> Usage {
     let mut pod = node.job_pod(role);
+    come_to_rest(node);
     let mut usage = Usage::default();
     for _ in 0..2 {
         let mut container = pod.start_next(&[]);
@@ -117,21 +160,20 @@ impl Usage {
     /// Samples a process and its descendants until it has succeeded.
     fn watch(&mut self, process: &mut Process, scratch: &Path) {
         let began = Instant::now();
+        let mut next_sample = began;
         while process.child.try_wait().unwrap().is_none() {
+            sleep(Duration::from_millis(10));
+            if Instant::now() < next_sample {
+                continue;
+            }
+            next_sample += SAMPLE_EVERY;
             let processes = descendants(Pid::from_child(&process.child));
             let memory = processes.into_iter().map(own_memory).sum();
             self.memory_kilobytes = self.memory_kilobytes.max(memory);
             self.scratch_kilobytes = self.scratch_kilobytes.max(disk_usage(scratch));
-            sleep(Duration::from_millis(100));
         }
         self.time += began.elapsed();
         assert_eq!(process.exit_code(), Some(0), "{}", process.log());
-    }
-
-    fn print(&self, name: &str) {
-        let seconds = self.time.as_secs_f64();
-        let (memory, scratch) = (self.memory_kilobytes >> 10, self.scratch_kilobytes >> 10);
-        println!("| {name} | {seconds:.1} s | {memory} MiB | {scratch} MiB |");
     }
 }
 

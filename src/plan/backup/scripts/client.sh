@@ -115,13 +115,16 @@ has_tables() {
   [[ $answer == t ]]
 }
 
+major_version() {
+  pg_dump --version | grep -oE '[0-9]+' | head -n 1
+}
+
 # Prints the server's major version if these programs are of another. A dump is only sure to be
 # readable by, and to restore into, the version that made it.
 other_major_version() {
-  local ours server
-  ours=$(pg_dump --version | grep -oE '[0-9]+' | head -n 1)
+  local server
   server=$(sql <<<"SELECT current_setting('server_version_num')::int / 10000")
-  if [[ $server != "$ours" ]]; then
+  if [[ $server != "$(major_version)" ]]; then
     echo "$server"
   fi
 }

@@ -59,8 +59,13 @@ wait_for_migration() {
 }
 
 take_dump() {
+  # With gzip, most of a dump's time goes into compressing it.
+  local compression=()
+  if (($(major_version) >= 16)); then
+    compression=(--compress=zstd)
+  fi
   # A copy must not take over the original's subscriptions, whose definitions hold passwords too.
-  if attempt pg_dump -w --format=custom --no-subscriptions --file="$dump"; then
+  if attempt pg_dump -w --format=custom "${compression[@]}" --no-subscriptions --file="$dump"; then
     return
   fi
   if errors_say 'server version mismatch'; then

@@ -233,7 +233,8 @@ mod tests {
 
     #[test]
     fn either_form_gives_the_other() {
-        let cases: [(&[(&str, &str)], bool, &str); 7] = [
+        type Given<'a> = &'a [(&'a str, &'a str)];
+        let cases: [(Given, bool, &str); 7] = [
             (
                 &[("DATABASE_URL", "postgres://u:p@ss@db/shop")],
                 false,
