@@ -260,6 +260,13 @@ fn status_says_why_an_app_is_not_ready() {
         "status_table",
         status(&[]).ok().replace(&namespace_cell, "default  ")
     );
+    // The server's own check of addresses warns of a Service that is made while it runs.
+    ns.kubectl(&[
+        "delete",
+        "events",
+        "--field-selector=reason=ClusterIPNotAllocated",
+    ])
+    .ok();
     insta::assert_snapshot!(
         "status_tree",
         status(&["shop"]).ok().replace(&ns.name, "default")
