@@ -17,7 +17,7 @@ use support::*;
 
 /// How many megabytes of database one unit of pgbench's scale makes.
 const MEGABYTES_A_SCALE: u32 = 15;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 /// A sample reads all of /proc, which takes from what is measured.
 const SAMPLE_EVERY: Duration = Duration::from_millis(500);
 

@@ -128,6 +128,7 @@ SELECT pg_temp.close_orphans();
 SELECT pg_temp.restore_database(:'path');
 \set statements `cat extras.sql`
 SELECT pg_temp.adapt_and_try(:'statements');
+SELECT pg_temp.gather_statistics() WHERE NOT :is_scratch;
 SELECT pg_temp.remarks() \g remarks
 SELECT pg_temp.locks_taken() \g locks
 COMMIT;

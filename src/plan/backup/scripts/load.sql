@@ -100,6 +100,26 @@ LANGUAGE sql SET search_path = pg_catalog AS $$
   ORDER BY pg_extension.oid DESC
 $$;
 
+-- After the commit, ANALYZE would mark the rows of each page that it samples, and write that page to
+-- the WAL again. The rows are worth more than their statistics, so no error here ends the restore.
+CREATE FUNCTION pg_temp.gather_statistics() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+  relation regclass;
+BEGIN
+  FOR relation IN
+    SELECT oid FROM pg_class
+    WHERE relkind IN ('r', 'p', 'm') AND relpersistence <> 't' AND NOT relispartition
+      AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+  LOOP
+    BEGIN
+      EXECUTE format('ANALYZE %s', relation);
+    EXCEPTION WHEN OTHERS THEN
+      NULL;
+    END;
+  END LOOP;
+END $$;
+
 -- One line for each kind: its word, how many there are, and the first names as hex. A termination
 -- message has room for no more.
 CREATE FUNCTION pg_temp.remarks() RETURNS SETOF text LANGUAGE sql SET search_path = pg_catalog AS $$

@@ -61,6 +61,18 @@ copy_file() {
   fi
 }
 
+# Copies the files in its input, by their paths below $folder, to the same paths below the directory $1.
+# rclone takes long to start, so it is called once for all of them.
+copy_out() {
+  if [ -n "$REMOTE" ]; then
+    call_rclone copy --no-traverse --files-from-raw - -- "$folder/" "$1"
+    return
+  fi
+  while read -r path; do
+    mkdir -p "$1/${path%/*}" && cp "$folder/$path" "$1/$path" || return
+  done
+}
+
 # rename_file FROM TO
 rename_file() {
   if [ -n "$REMOTE" ]; then

@@ -76,5 +76,4 @@ echo "restored $name" >"$RESULT"
 
 # The rows are in, so a failure from here on is not the restore's.
 { migrated && cat "$remarks"; } >>"$RESULT" || true
-sql <<<'SET client_min_messages = error; ANALYZE' || true
 say "restored $name"

@@ -36,6 +36,8 @@ handed_over() {
 put_text() {
   file=$(mktemp)
   printf '%s\n' "$1" >"$file"
+  # The other provider's user may have to read it.
+  chmod g+r "$file"
   if ! put_whole "$file" "$folder/$2" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
@@ -191,12 +193,13 @@ fail_with_what_there_is() {
 
 download() {
   say "fetching $NAMESPACE/$APP/$name"
-  if ! copy_file "$folder/$name" "$WORK/dump" 2>"$errors"; then
+  its_record=${name%.*}.json
+  if ! grep -Fx -e "$name" -e "$its_record" "$WORK/files" | copy_out "$WORK/fetched" 2>"$errors"; then
     fail_by_errors "$no_scratch_space"
   fi
-  if grep -qFx "${name%.*}.json" "$WORK/files" &&
-    ! copy_file "$folder/${name%.*}.json" "$WORK/record" 2>"$errors"; then
-    fail_by_errors "$no_scratch_space"
+  mv "$WORK/fetched/$name" "$WORK/dump"
+  if [ -e "$WORK/fetched/$its_record" ]; then
+    mv "$WORK/fetched/$its_record" "$WORK/record"
   fi
 }
 
