@@ -46,7 +46,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A Deployment, with an optional PostgreSQL and an optional Secret fetched from a URL.
+        description: A web app, with its PostgreSQL, migrations, backups, keys, volumes and Valkey.
         properties:
           spec:
             description: The app that should run.
@@ -156,6 +156,14 @@ spec:
                             minimum: 0.0
                             nullable: true
                             type: integer
+                          keys:
+                            description: Required with generatedSecrets. Include stores the keys with each backup, for anyone who can read that. Omit stores only their fingerprints.
+                            enum:
+                            - Include
+                            - Omit
+                            - null
+                            nullable: true
+                            type: string
                           remote:
                             description: Where rclone puts the backups, such as s3:bucket/folder. When absent, they go to the claim.
                             nullable: true
@@ -168,7 +176,7 @@ spec:
                             nullable: true
                             type: string
                           size:
-                            description: The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold.
+                            description: The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold, and one and a half times the size of the volumes.
                             maxLength: 32
                             nullable: true
                             x-kubernetes-int-or-string: true
@@ -350,6 +358,10 @@ spec:
                             description: Whose backups to use, as NAMESPACE/NAME. The default is this Application's.
                             nullable: true
                             type: string
+                          newKeys:
+                            description: Do without the keys that the backup was taken with, as for a staging copy. What they encrypted stays unreadable.
+                            nullable: true
+                            type: boolean
                           remote:
                             description: The rclone remote that holds the backups.
                             nullable: true
@@ -445,6 +457,14 @@ spec:
                     - message: "cloudNativePG needs provider: CloudNativePG"
                       rule: "!has(self.cloudNativePG) || has(self.provider) && self.provider == 'CloudNativePG'"
                 type: object
+              deletionPolicy:
+                description: What happens to the volumes, Valkey's claim and the keys when the Application is deleted. The default is Retain. The database has a policy of its own.
+                enum:
+                - Retain
+                - Delete
+                - null
+                nullable: true
+                type: string
               deploymentstatus:
                 description: Ignored. Earlier controllers wrote it.
                 type: object
@@ -526,6 +546,10 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  path:
+                    description: Route only this prefix, such as /api, so that another Application can share the hosts. The app gets the whole path.
+                    nullable: true
+                    type: string
                   port:
                     description: The Service's number for the first container port. The default is the container's own.
                     format: int32
@@ -615,6 +639,43 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              files:
+                additionalProperties:
+                  type: string
+                description: The text of files that every container can read, by their absolute paths. They are a part of the version.
+                nullable: true
+                type: object
+              generatedSecrets:
+                description: Random values that every container gets as variables. Each is made once, and never changed.
+                items:
+                  properties:
+                    bytes:
+                      description: How many random bytes it has, from 8 to 512. The default is 32.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    encoding:
+                      description: How those bytes are written. The default is Hex.
+                      enum:
+                      - Hex
+                      - Base64
+                      - null
+                      nullable: true
+                      type: string
+                    name:
+                      description: The variable that every container gets, and its key in the Secret <app>-generated.
+                      maxLength: 128
+                      type: string
+                    prefix:
+                      description: Text to put before them, such as "base64:".
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                maxItems: 32
+                nullable: true
+                type: array
               migrate:
                 description: A command that has to succeed once, as a Job, before a version of the template gets any pod.
                 nullable: true
@@ -677,6 +738,10 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              restartOnChange:
+                description: Whether the app and its workers roll when a Secret or a ConfigMap that their templates name changes.
+                nullable: true
+                type: boolean
               revisionHistoryLimit:
                 description: How many old ReplicaSets to keep, as on a Deployment.
                 format: int32
@@ -695,6 +760,82 @@ spec:
                 description: A whole pod template, as on a Deployment.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              valkey:
+                description: A Valkey for this app, which takes the place of Redis.
+                nullable: true
+                properties:
+                  disksize:
+                    description: The size of the claim <app>-valkey. It can grow, never shrink. The default is 1Gi.
+                    maxLength: 32
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  enable:
+                    description: Whether the server runs. Turning it off keeps its claim.
+                    nullable: true
+                    type: boolean
+                  image:
+                    description: An image with sh, valkey-server and valkey-cli. The default is valkey/valkey:9.1.0.
+                    nullable: true
+                    type: string
+                  parameters:
+                    additionalProperties:
+                      description: IntOrString is a type that can hold an int32 or a string.  When used in JSON or YAML marshalling and unmarshalling, it produces or consumes the inner type.  This allows you to have, for example, a JSON field that can accept a name or number.
+                      x-kubernetes-int-or-string: true
+                    description: Valkey's settings, such as maxmemory-policy. A change restarts the server.
+                    nullable: true
+                    type: object
+                  resources:
+                    description: The server's requests and limits. Its data may fill half of the memory limit.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  storageClassName:
+                    description: That claim's storage class. It cannot change later.
+                    nullable: true
+                    type: string
+                  template:
+                    description: Merged over the server's pod template. It cannot change the server's command or the data's mount.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              volumes:
+                description: Claims for the app's files, such as its uploads. One that leaves the spec is kept.
+                items:
+                  properties:
+                    accessMode:
+                      description: With ReadWriteOnce, the default, all pods that mount it go to one node. It cannot change later.
+                      enum:
+                      - ReadWriteOnce
+                      - ReadWriteMany
+                      - null
+                      nullable: true
+                      type: string
+                    backup:
+                      description: Whether the database's scheduled and manual backups take its files too. The default is true.
+                      nullable: true
+                      type: boolean
+                    mountPath:
+                      description: Where every container of the app, its workers and its Jobs finds it.
+                      type: string
+                    name:
+                      description: Makes the claim <app>-volume-<name>. It is also the volume's name in the pods.
+                      maxLength: 40
+                      type: string
+                    size:
+                      description: Its size. It can grow, never shrink. The default is 1Gi.
+                      maxLength: 32
+                      nullable: true
+                      x-kubernetes-int-or-string: true
+                    storageClassName:
+                      description: Its storage class. It cannot change later.
+                      nullable: true
+                      type: string
+                  required:
+                  - mountPath
+                  - name
+                  type: object
+                maxItems: 16
+                nullable: true
+                type: array
               workers:
                 description: More Deployments that run the template's first container, and that no Service selects.
                 items:
@@ -791,8 +932,13 @@ spec:
                   type: object
                 description: The reconciler's own record of each child, by which it tells drift from what the server adds.
                 type: object
+              claims:
+                description: The claims of volumes and of Valkey that the app has had. If one of them is gone, that is a loss.
+                items:
+                  type: string
+                type: array
               conditions:
-                description: Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
+                description: Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:

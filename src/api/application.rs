@@ -8,7 +8,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ApplicationStatus, Backup, Expose, Metadata, Migrate, Restore, ScheduledJob, Worker};
+use super::{
+    AppVolume, ApplicationStatus, Backup, Expose, GeneratedSecret, Metadata, Migrate, Restore,
+    ScheduledJob, Valkey, Worker,
+};
 use crate::objects::Hidden;
 
 type Strings = BTreeMap<String, String>;
@@ -22,7 +25,7 @@ type Strings = BTreeMap<String, String>;
     shortname = "appr",
     namespaced,
     status = "ApplicationStatus",
-    doc = "A Deployment, with an optional PostgreSQL and an optional Secret fetched from a URL.",
+    doc = "A web app, with its PostgreSQL, migrations, backups, keys, volumes and Valkey.",
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -94,6 +97,23 @@ pub struct ApplicationSpec {
     #[x_kube(validation = Rule::new("self.all(a, self.exists_one(b, a.name == b.name))")
         .message("a name is repeated; give each its own name"))]
     pub cron_jobs: Option<Vec<ScheduledJob>>,
+    /// Random values that every container gets as variables. Each is made once, and never changed.
+    #[serde(rename = "generatedSecrets")]
+    #[schemars(length(max = 32))]
+    pub generated_secrets: Option<Vec<GeneratedSecret>>,
+    /// Claims for the app's files, such as its uploads. One that leaves the spec is kept.
+    #[schemars(length(max = 16))]
+    pub volumes: Option<Vec<AppVolume>>,
+    /// A Valkey for this app, which takes the place of Redis.
+    pub valkey: Option<Valkey>,
+    /// What happens to the volumes, Valkey's claim and the keys when the Application is deleted. The default is Retain. The database has a policy of its own.
+    #[serde(rename = "deletionPolicy")]
+    pub deletion_policy: Option<DeletionPolicy>,
+    /// The text of files that every container can read, by their absolute paths. They are a part of the version.
+    pub files: Option<Hidden<Strings>>,
+    /// Whether the app and its workers roll when a Secret or a ConfigMap that their templates name changes.
+    #[serde(rename = "restartOnChange")]
+    pub restart_on_change: Option<bool>,
     /// A Service for the containers' ports, named like the Application, and hosts that lead to it.
     pub expose: Option<Expose>,
     /// How many of the app's pods an eviction, such as a node's drain, may take away.
@@ -281,6 +301,28 @@ impl ApplicationSpec {
         self.workers.as_deref().unwrap_or_default()
     }
 
+    pub fn generated_secrets(&self) -> &[GeneratedSecret] {
+        self.generated_secrets.as_deref().unwrap_or_default()
+    }
+
+    pub fn volumes(&self) -> &[AppVolume] {
+        self.volumes.as_deref().unwrap_or_default()
+    }
+
+    /// None unless it is enabled.
+    pub fn valkey(&self) -> Option<&Valkey> {
+        self.valkey.as_ref().filter(|it| it.enable == Some(true))
+    }
+
+    /// None if there are none.
+    pub fn files(&self) -> Option<&Strings> {
+        self.files.as_deref().filter(|files| !files.is_empty())
+    }
+
+    pub fn restarts_on_change(&self) -> bool {
+        self.restart_on_change == Some(true)
+    }
+
     pub fn stops_first(&self) -> bool {
         let migrate = self.migrate.as_ref();
         migrate.is_some_and(|migrate| migrate.stop_first == Some(true))
@@ -327,7 +369,7 @@ pub fn given_size(size: &Option<IntOrString>) -> Option<String> {
     size.as_ref().map(as_text).filter(|size| !size.is_empty())
 }
 
-fn as_text(value: &IntOrString) -> String {
+pub(super) fn as_text(value: &IntOrString) -> String {
     match value {
         IntOrString::Int(number) => number.to_string(),
         IntOrString::String(text) => text.clone(),

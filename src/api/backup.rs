@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::KubeSchema;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,7 +30,9 @@ pub struct Backup {
     pub keep_releases: Option<i32>,
     /// Whether each dump is restored into a scratch server before it counts. The default is true.
     pub verify: Option<bool>,
-    /// The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold.
+    /// Required with generatedSecrets. Include stores the keys with each backup, for anyone who can read that. Omit stores only their fingerprints.
+    pub keys: Option<BackupKeys>,
+    /// The size of the claim <app>-backups. The default is a quarter of disksize for each backup that it may have to hold, and one and a half times the size of the volumes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "size")]
     pub size: Option<IntOrString>,
@@ -41,6 +44,12 @@ pub struct Backup {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub template: Option<Hidden<Value>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
+pub enum BackupKeys {
+    Include,
+    Omit,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, KubeSchema)]
@@ -63,4 +72,7 @@ pub struct Restore {
     pub remote: Option<String>,
     /// A Secret of your own whose keys are rclone's environment. The default is that of backup.
     pub secret: Option<String>,
+    /// Do without the keys that the backup was taken with, as for a staging copy. What they encrypted stays unreadable.
+    #[serde(rename = "newKeys", skip_serializing_if = "Option::is_none")]
+    pub new_keys: Option<bool>,
 }

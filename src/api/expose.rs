@@ -33,6 +33,8 @@ pub struct Expose {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "hosts")]
     pub hosts: Vec<String>,
+    /// Route only this prefix, such as /api, so that another Application can share the hosts. The app gets the whole path.
+    pub path: Option<String>,
     /// Settings for the Ingress.
     pub ingress: Option<IngressSettings>,
     /// The Gateway to attach an HTTPRoute to, in place of an Ingress.
@@ -86,6 +88,21 @@ pub struct Gateway {
     pub namespace: Option<String>,
     /// One listener of the Gateway. The default is all that allow the route.
     pub section_name: Option<String>,
+}
+
+impl Expose {
+    /// With no slash at its end, unless it is the root.
+    pub fn path(&self) -> &str {
+        match self
+            .path
+            .as_deref()
+            .unwrap_or_default()
+            .trim_end_matches('/')
+        {
+            "" => "/",
+            path => path,
+        }
+    }
 }
 
 fn hosts(_: &mut SchemaGenerator) -> Schema {

@@ -6,6 +6,7 @@ mod commands;
 mod expose;
 mod ledger;
 mod releases;
+mod services;
 mod status;
 
 pub use application::*;
@@ -14,4 +15,5 @@ pub use commands::*;
 pub use expose::*;
 pub use ledger::*;
 pub use releases::*;
+pub use services::*;
 pub use status::*;

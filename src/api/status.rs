@@ -78,7 +78,10 @@ pub struct ApplicationStatus {
     #[serde(default, skip_serializing_if = "Ledger::is_empty")]
     #[schemars(schema_with = "super::application::any_object")]
     pub ledger: Ledger,
-    /// Ready, Synced, and where they apply DatabaseReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
+    /// The claims of volumes and of Valkey that the app has had. If one of them is gone, that is a loss.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub claims: Vec<String>,
+    /// Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -137,6 +140,10 @@ pub enum NoticeReason {
     OldLogins,
     DataReplaced,
     NotRestored,
+    OneNode,
+    NotBackedUp,
+    Kept,
+    UnknownUser,
 }
 
 impl Notice {
@@ -265,6 +272,7 @@ pub enum ConditionType {
     Ready,
     Synced,
     DatabaseReady,
+    ValkeyReady,
     BackupReady,
     ExternalSecretReady,
     Migrated,
@@ -299,6 +307,7 @@ pub enum Reason {
     Restoring,
     RestoreFailed,
     DataLost,
+    KeyLost,
     NewerMigrationRan,
     ReadFailed,
     OutdatedCrd,
@@ -323,6 +332,7 @@ impl Reason {
                 | MigrationFailed
                 | RestoreFailed
                 | DataLost
+                | KeyLost
                 | ReadFailed
                 | OutdatedCrd
         )

@@ -63,6 +63,16 @@ pub struct Cli {
         help_heading = "Backups"
     )]
     pub rclone_image: String,
+    /// The image that backs up and restores the files on volumes
+    #[arg(
+        long,
+        global = true,
+        default_value = "restic/restic:0.18.1",
+        value_name = "IMAGE",
+        value_parser = image,
+        help_heading = "Backups"
+    )]
+    pub restic_image: String,
     /// The format of logs, which go to stderr
     #[arg(
         long,
@@ -293,6 +303,7 @@ impl Cli {
         Flags {
             adopt: self.run.adopt,
             rclone_image: self.rclone_image.clone(),
+            restic_image: self.restic_image.clone(),
         }
     }
 }

@@ -117,7 +117,11 @@ async fn wait_for_end(
             Ok(Some((job, pods))) if !Job::with_pods(&job, &pods).is_unfinished() => {
                 return Ok((job, pods));
             }
-            Ok(None) => return Err(Error::Message(format!("{target} was deleted"))),
+            Ok(None) => {
+                return Err(Error::Message(format!(
+                    "{target} was deleted; `app-reconciler status {app}` shows how the backups stand"
+                )));
+            }
             // The server may only be restarting.
             Ok(Some(_)) | Err(Error::Unreachable { .. } | Error::Server { .. }) => {}
             Err(error) => return Err(error),

@@ -12,6 +12,15 @@ pub struct Ref {
 }
 
 impl Ref {
+    /// As kubectl takes it. Other projects have a kind Cluster too.
+    pub fn for_kubectl(&self) -> String {
+        let kind = self.kind.to_string().to_lowercase();
+        match self.kind {
+            Kind::Cluster => format!("{kind}.postgresql.cnpg.io/{}", self.name),
+            _ => format!("{kind}/{}", self.name),
+        }
+    }
+
     pub fn new(kind: Kind, name: impl Into<String>) -> Self {
         Self {
             kind,

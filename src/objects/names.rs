@@ -20,6 +20,13 @@ pub const RESTORE_ROLE: &str = "restore";
 pub const RESTORE_CHECK_ROLE: &str = "restore-check";
 pub const WATCH_ROLE: &str = "data-watch";
 pub const LOGINS_ROLE: &str = "logins";
+pub const RESTORE_FILES_ROLE: &str = "restore-files";
+pub const VALKEY_ROLE: &str = "valkey";
+/// These two are on the claim or the Secret itself, as the last is on Valkey's claim.
+pub const VOLUME_ROLE: &str = "volume";
+pub const KEYS_ROLE: &str = "keys";
+/// Selects the pods that have to share a node, since only one node can mount the app's volumes.
+pub const VOLUMES_OF: &str = "example.delivion.de/volumes-of";
 pub const WORKER_ROLE_PREFIX: &str = "worker-";
 pub const CRON_ROLE_PREFIX: &str = "cron-";
 /// Kubernetes' label on the pods of a Job.
@@ -91,19 +98,53 @@ pub const IMAGES: &str = "example.delivion.de/images";
 pub const GAVE_UP: &str = "example.delivion.de/gave-up";
 /// On a Deployment that we have stopped: how many pods it had.
 pub const PAUSED: &str = "example.delivion.de/paused-replicas";
+/// On a pod template, with `restartOnChange`: a keyed hash of the user's objects that it names.
+pub const REFERENCED: &str = "example.delivion.de/referenced";
+/// On what holds data, followed by the tag of a generated key's name: the data may rest on that key.
+pub const USED_KEY: &str = "example.delivion.de/key-";
+/// On the Job that looks for a backup: a keyed hash of the keys that it compares with the backup's.
+pub const KEYS: &str = "example.delivion.de/keys";
+/// On a claim that had to be made again. Once a restore has found no files for it, a hash of that restore.
+pub const LOST: &str = "example.delivion.de/lost";
+/// On a volume's claim whose files are still to be restored: "new", or a hash of the database that they go with.
+pub const UNFILLED: &str = "example.delivion.de/unfilled";
+/// On a volume's claim: what the restore of its files had to remark.
+pub const FILES_REMARKS: &str = "example.delivion.de/files-remarks";
+/// On a Job that takes only the dump: why the backup with the files could not start.
+pub const WITHOUT_FILES: &str = "example.delivion.de/without-files";
 
+pub const VALKEY_CONTAINER: &str = "valkey";
+/// The container that runs restic.
+pub const FILES_CONTAINER: &str = "files";
 /// The container of the built-in database that runs PostgreSQL.
 pub const SERVER_CONTAINER: &str = "postgres";
 /// The sidecar that keeps a migration and a dump apart.
 pub const LOCK_CONTAINER: &str = "wait-for-dumps";
 /// The init containers of the Jobs that run our scripts, and their other containers.
-pub const FIRST_STEPS: [&str; 4] = ["dump", "fetch-own", "fetch", "check-last"];
-pub const LAST_STEPS: [&str; 5] = ["store", "check", "restore", "watch", "logins"];
+pub const FIRST_STEPS: [&str; 6] = [
+    "dump",
+    "fetch-own",
+    "fetch",
+    "check-last",
+    "tools",
+    "files-own",
+];
+pub const LAST_STEPS: [&str; 6] = [
+    "store",
+    "check",
+    "restore",
+    "watch",
+    "logins",
+    FILES_CONTAINER,
+];
 
 /// The volume of the external secret in the app's pods.
 pub const SECRET_VOLUME: &str = "externalsecret";
 /// The one with the certificate to verify the database against.
 pub const AUTHORITY_VOLUME: &str = "database-authority";
+/// Where the containers find those two.
+pub const SECRET_DIRECTORY: &str = "/external-secret";
+pub const AUTHORITY_DIRECTORY: &str = "/database-authority";
 pub const PASSWORD: &str = "POSTGRES_PASSWORD";
 
 pub const FINALIZER: &str = "example.delivion.de/delete-volumes";
@@ -194,6 +235,14 @@ pub fn migration_backup(app: &str) -> Ref {
     Ref::new(Kind::Job, format!("{app}-backup-first"))
 }
 
+pub fn dump_only_backup(app: &str) -> Ref {
+    Ref::new(Kind::Job, format!("{app}-backup-rows"))
+}
+
+pub fn restore_files(app: &str) -> Ref {
+    Ref::new(Kind::Job, format!("{app}-restore-files"))
+}
+
 pub fn restore_check(app: &str) -> Ref {
     Ref::new(Kind::Job, format!("{app}-restore-check"))
 }
@@ -230,6 +279,24 @@ pub fn external_secret(app: &str) -> Ref {
     Ref::new(Kind::Secret, format!("{app}-externalsecret"))
 }
 
+pub fn generated(app: &str) -> Ref {
+    Ref::new(Kind::Secret, format!("{app}-generated"))
+}
+
+pub fn volume(app: &str, name: &str) -> Ref {
+    Ref::new(Kind::PersistentVolumeClaim, format!("{app}-volume-{name}"))
+}
+
+/// Valkey's StatefulSet, Service, Secret and claim all have one name.
+pub fn valkey(app: &str, kind: Kind) -> Ref {
+    Ref::new(kind, format!("{app}-valkey"))
+}
+
+/// Each version of the files has its own, so that old pods keep the old text.
+pub fn files(app: &str, hash: &str) -> Ref {
+    Ref::new(Kind::ConfigMap, format!("{app}-files-{hash}"))
+}
+
 /// Whether Kubernetes takes this as an object's name.
 pub fn is_valid(name: &str) -> bool {
     let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -237,6 +304,11 @@ pub fn is_valid(name: &str) -> bool {
         part.starts_with(edge) && part.ends_with(edge) && part.chars().all(|c| edge(c) || c == '-')
     };
     name.len() <= 253 && name.split('.').all(label)
+}
+
+/// Whether we may add a volume of this name to the user's pods.
+pub fn is_our_volume(name: &str) -> bool {
+    [SECRET_VOLUME, AUTHORITY_VOLUME].contains(&name) || name.starts_with(PROGRAM)
 }
 
 /// Whether Kubernetes takes this as a key of a Secret.

@@ -91,6 +91,13 @@ impl Object {
         list.split_terminator(',')
     }
 
+    /// Every object of some kinds does, and so does the Secret with the generated keys.
+    pub fn holds_data(&self) -> bool {
+        let has_keys =
+            self.kind == Kind::Secret && self.label(names::ROLE) == Some(names::KEYS_ROLE);
+        self.kind.holds_data() || has_keys
+    }
+
     pub fn is_deleting(&self) -> bool {
         !self.at("/metadata/deletionTimestamp").is_null()
     }

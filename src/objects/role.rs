@@ -10,6 +10,7 @@ pub enum Role {
     ScheduledJob,
     Migration,
     Database,
+    Valkey,
     Backup,
     Restore,
     /// A Job that only looks into the database.
@@ -41,7 +42,8 @@ impl Role {
         match label {
             names::MIGRATION_ROLE => Some(Role::Migration),
             names::BACKUP_ROLE => Some(Role::Backup),
-            names::RESTORE_ROLE => Some(Role::Restore),
+            names::RESTORE_ROLE | names::RESTORE_FILES_ROLE => Some(Role::Restore),
+            names::VALKEY_ROLE => Some(Role::Valkey),
             names::RESTORE_CHECK_ROLE | names::WATCH_ROLE | names::LOGINS_ROLE => {
                 Some(Role::Inspection)
             }

@@ -24,7 +24,10 @@ impl Route {
         }
         let spec = HttpRouteSpec::deserialize(route.at("/spec")).unwrap_or_default();
         // Only the Gateway's listeners know the scheme.
-        let url = |host: &String| format!("https://{host}");
+        let path = route
+            .text("/spec/rules/0/matches/0/path/value")
+            .trim_end_matches('/');
+        let url = |host: &String| format!("https://{host}{path}");
         Self {
             urls: spec.hostnames.iter().map(url).collect(),
             rejection: spec.parent_refs.iter().find_map(|it| rejection(route, it)),
@@ -37,7 +40,12 @@ fn ingress_urls(ingress: &Object) -> Vec<String> {
     let has_tls = spec.tls.is_some_and(|tls| !tls.is_empty());
     let scheme = if has_tls { "https" } else { "http" };
     let hosts = spec.rules.into_iter().flatten().filter_map(|it| it.host);
-    hosts.map(|host| format!("{scheme}://{host}")).collect()
+    let path = ingress
+        .text("/spec/rules/0/http/paths/0/path")
+        .trim_end_matches('/');
+    hosts
+        .map(|host| format!("{scheme}://{host}{path}"))
+        .collect()
 }
 
 fn rejection(route: &Object, gateway: &ParentRef) -> Option<String> {

@@ -180,6 +180,12 @@ impl Claim {
         size.map_or("", |size| &size.0)
     }
 
+    /// Whether pods on several nodes can mount it.
+    pub fn is_shared(&self) -> bool {
+        let mut modes = self.spec.access_modes.iter().flatten();
+        modes.any(|mode| mode.ends_with("Many"))
+    }
+
     /// What the volume has. It lags behind the request until a resize is done.
     pub fn capacity(&self) -> Option<&str> {
         Some(&self.status.capacity.as_ref()?.get("storage")?.0)

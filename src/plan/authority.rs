@@ -4,10 +4,10 @@ use k8s_openapi::api::core::v1::{KeyToPath, SecretVolumeSource, Volume};
 use serde_json::json;
 
 use crate::objects::{Ref, names};
-use crate::plan::model::Mount;
+use crate::plan::model::{Access, Mount};
 
 pub const VOLUME: &str = names::AUTHORITY_VOLUME;
-pub const DIRECTORY: &str = "/database-authority";
+pub const DIRECTORY: &str = names::AUTHORITY_DIRECTORY;
 pub const FILE: &str = "ca.crt";
 
 /// Only the certificate. The Secret also holds the key that signs for the database.
@@ -31,6 +31,7 @@ pub fn volume(secret: &Ref) -> Volume {
 pub fn mount(secret: &Ref) -> Mount {
     Mount {
         volume: json!(volume(secret)),
-        path: DIRECTORY,
+        path: DIRECTORY.into(),
+        access: Access::Read,
     }
 }

@@ -13,7 +13,7 @@ use crate::objects::{Hidden, Object, names};
 use crate::plan::model::{Child, Dependency, Desired, Intent, Keys, Observed, Ownership};
 use crate::plan::spec::App;
 
-const HASH_KEY: &str = "HASH_KEY";
+pub const HASH_KEY: &str = "HASH_KEY";
 const GENERATED_PASSWORD: &str = "GENERATED_PASSWORD";
 pub const REPLICATION_PASSWORD: &str = "REPLICATION_PASSWORD";
 
@@ -26,7 +26,11 @@ pub struct KeysPlan {
 
 /// `has_database` says whether we make a database's login.
 pub fn plan(app: &App, observed: &Observed, has_database: bool) -> KeysPlan {
-    if !has_database && app.external_secret.is_none() {
+    let spec = &app.spec;
+    let hashes_secrets = app.external_secret.is_some()
+        || !spec.generated_secrets().is_empty()
+        || spec.restarts_on_change();
+    if !has_database && !hashes_secrets && spec.valkey().is_none() {
         return KeysPlan::default();
     }
     let target = names::internal(app.name);

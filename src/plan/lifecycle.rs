@@ -6,7 +6,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::converge::shield_existing_data;
-use super::database;
+use super::{claims, database};
 use crate::api::Reason;
 use crate::objects::{Object, Ref, names};
 use crate::plan::model::{Child, Intent, Observed, Problem};
@@ -51,19 +51,56 @@ pub fn finalize(application: &Object, observed: &Observed) -> Intent {
         intent.append(release);
         return intent;
     }
-    if database::is_making_data(observed) && !has_waited_enough(application, observed) {
+    if deletes_database(application)
+        && database::is_making_data(observed)
+        && !has_waited_enough(application, observed)
+    {
         return Intent::default();
     }
 
     // More can appear while this goes. So the finalizer is left to a later plan, whose own list
     // shows that nothing remains.
     observed.list_data();
-    let data = database::data(observed).into_iter();
+    let data = doomed(application, observed).into_iter();
     let remaining = observed.up_to_first_failure(data.filter(|object| !object.is_deleting()));
     if remaining.is_empty() {
         return release;
     }
     Intent::of(remaining.iter().map(|it| Child::Destroy(it.to_ref())))
+}
+
+/// What the policies delete, in order.
+fn doomed<'a>(application: &Object, observed: &Observed<'a>) -> Vec<&'a Object> {
+    let mut doomed = Vec::new();
+    if deletes_database(application) {
+        doomed.extend(database::data(observed));
+    }
+    if !deletes_the_rest(application) {
+        return doomed;
+    }
+    doomed.extend(claims::with_role(observed, names::VOLUME_ROLE));
+    doomed.extend(claims::with_role(observed, names::VALKEY_ROLE));
+
+    // The keys stay for as long as any data does, here or where we cannot see it.
+    let is_other_data =
+        |it: &&Object| it.kind.holds_data() && observed.is_ours(it) && !it.is_deleting();
+    let some_stays = observed
+        .all_known()
+        .filter(is_other_data)
+        .any(|it| !doomed.contains(&it));
+    if !some_stays && !has_data_elsewhere(application) {
+        let keys = observed.read(&names::generated(observed.name));
+        doomed.extend(keys.filter(|it| it.holds_data() && observed.is_ours(it)));
+    }
+    doomed
+}
+
+fn has_data_elsewhere(application: &Object) -> bool {
+    let database = application.at("/spec/database/spec");
+    let is_kept = application.at("/spec/database/enable") == true && !deletes_database(application);
+    let backups_need_keys =
+        !database["backup"]["remote"].is_null() && database["backup"]["keys"] != "Include";
+    is_kept || database["provider"] == "External" || backups_need_keys
 }
 
 /// A controller that never finishes must not hold a deletion up for ever.
@@ -78,6 +115,14 @@ fn has_waited_enough(application: &Object, observed: &Observed) -> bool {
 
 /// Read from the JSON, so that an Application that is otherwise invalid can still be deleted.
 fn deletes_data(application: &Object) -> bool {
+    deletes_database(application) || deletes_the_rest(application)
+}
+
+fn deletes_the_rest(application: &Object) -> bool {
+    application.text("/spec/deletionPolicy") == "Delete"
+}
+
+fn deletes_database(application: &Object) -> bool {
     application.text("/spec/database/spec/deletionPolicy") == "Delete"
 }
 
@@ -103,7 +148,9 @@ fn is_orphaning(application: &Object, observed: &Observed) -> bool {
     children.retain(|child| !child.kind.holds_data());
     let live: Vec<&Object> = children.iter().filter_map(|it| observed.read(it)).collect();
     application.finalizers().contains(&"orphan")
-        || live.iter().any(|child| observed.is_labelled_orphan(child))
+        || live
+            .iter()
+            .any(|child| observed.is_labelled_orphan(child) && !child.holds_data())
 }
 
 fn delete(object: &Object, reason: &'static str) -> Child {

@@ -7,10 +7,13 @@
 mod app;
 mod authority;
 mod backup;
+mod claims;
 mod converge;
 mod database;
 mod diagnosis;
 mod external_secret;
+mod files;
+mod generated;
 pub mod job;
 mod keys;
 mod lifecycle;
@@ -18,10 +21,13 @@ mod model;
 mod parts;
 mod release;
 mod resize;
+mod services;
 mod spec;
 mod status;
 #[cfg(test)]
 mod tests;
+mod valkey;
+mod volumes;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -38,6 +44,7 @@ use crate::api::{ApplicationStatus, NoticeReason, Reason};
 use crate::objects::{Object, Ref};
 use crate::plan::model::{Intent, Observed};
 use app::former_children;
+use app::restarts::Ours;
 use converge::{converge, converge_and_prune};
 use database::{Orders, Provider, Wanted, ledger};
 use model::go_controller;
@@ -189,14 +196,17 @@ pub fn old_crd() -> Problem {
 /// The spec, then what is wanted, then the services, then the phase, then all that follows from it.
 fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
     let wanted = Wanted::resolve(app, observed, provider);
-    let standing = Standing::of(app, observed, &wanted);
-
     let keys = keys::plan(app, observed, provider.has_connection());
+    let hash_key = keys.keys.hash_key();
+    let standing = Standing::of(app, observed, &wanted, hash_key);
+
     let secret = external_secret::plan(app, observed, &keys.keys);
+    let services = services::plan(app, observed, &keys.keys, &standing);
+    let mut bindings = Vec::from_iter([&secret.binding].into_iter().chain(&services.bindings));
     let references = database::release_references(app, observed);
     let (ledger, ledger_once_serving) = standing.ledgers();
     let orders = Orders {
-        holds: &standing.holds(!secret.binding.is_blocked()),
+        holds: &standing.holds(!bindings.iter().any(|it| it.is_blocked())),
         ledger: &ledger,
         ledger_once_serving: &ledger_once_serving,
     };
@@ -207,21 +217,29 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
         ledger
     };
 
-    let services = [&references, &keys.intent, &database.intent, &secret.intent];
-    let departed = former_children::find(app, observed, &services);
-    let bindings = [&database.binding, &secret.binding];
-    let template = app::template::configured(app, keys.keys.hash_key(), &bindings, &departed.all);
+    let so_far = [
+        &references,
+        &keys.intent,
+        &database.intent,
+        &secret.intent,
+        &services.intent,
+    ];
+    let objects = so_far.iter().flat_map(|it| it.kept()).collect();
+    let departed = former_children::find(app, observed, &objects);
+    bindings.insert(0, &database.binding);
+    let template = app::template::configured(app, hash_key, &bindings, &departed.all);
     let tools = database.tools.as_ref().filter(|_| standing.needs_jobs());
     let jobs = tools.and_then(|tools| backup::Jobs::of(app, observed, tools));
     let means = Means {
         database: &database.binding,
+        services: &services.bindings,
         template: template.as_ref(),
         jobs: jobs.as_ref(),
     };
 
     let phase = release::phase(&standing, &means);
     let pods = release::pods(&phase, &standing, &means);
-    let workloads = app::plan(app, observed, pods);
+    let workloads = app::plan(app, observed, pods, &Ours { hash_key, objects });
     let logins = release::logins::plan(&standing, &means, pods, &workloads.intent, &mut ledger);
     let history = standing.summary(&phase, workloads.has_template);
     let scripts = standing
@@ -230,7 +248,8 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
     let backups = backup::plan(app, observed, means.jobs, standing.is_serving_lost_data());
 
     // The order of the intents is the order of the writes. A namesake's leftovers make room first,
-    // and configuration comes before the workloads that use it. Pruning is last.
+    // and configuration comes before the workloads that use it. The backups let go of a lost claim
+    // before that is made again. Pruning is last.
     let intents = [
         standing.checkpoint(&ledger, &history),
         lifecycle::shield_data_and_delete_leftovers(observed),
@@ -241,9 +260,11 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
         secret.intent,
         scripts.unwrap_or_default(),
         backups,
+        services.intent,
         release::act(&phase, &standing),
         workloads.intent,
         logins,
+        services.records,
         ledger::write_copies(observed, &wanted, &ledger),
     ];
     let converged = converge_and_prune(observed, intents);
@@ -255,6 +276,7 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
         last_fetch: secret.last_fetch,
         history,
         ledger,
+        claims: services.claims,
     };
     let status = status::planned(app, observed, &converged.problems, &standing, findings);
     let reasons_to_return = [secret.next_refresh, converged.look_again, status.look_again];
@@ -285,7 +307,7 @@ fn awaits(
         .any(|it| it.reason.parse() == Ok(NoticeReason::StillInUse));
     if matches!(phase, Phase::Stalled(_)) {
         None
-    } else if standing.data.doubt.is_some() {
+    } else if standing.awaits_data() {
         app.restore.as_ref().map(|_| Awaited::Restore)
     } else if standing.migrated.is_due {
         Some(Awaited::Migration)

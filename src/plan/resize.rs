@@ -41,6 +41,18 @@ pub fn check(claim: &Claim, size: &str, field: &str) -> Result<(), TooSmall> {
     }
 }
 
+/// Why a claim cannot have the class `wanted`, if it cannot.
+pub fn check_class(claim: &Claim, wanted: Option<&str>, field: &str) -> Option<String> {
+    let class = wanted.filter(|_| wanted != claim.storage_class())?;
+    let fix = match claim.storage_class() {
+        Some(present) => format!("set {field} to {present}"),
+        None => format!("remove {field}"),
+    };
+    Some(format!(
+        "a volume cannot move to storage class {class}; {fix}"
+    ))
+}
+
 /// Has the claim ask for `size` if it can, and otherwise reports how its last resize failed.
 pub fn plan(observed: &Observed, object: &Object, size: &str, field: &str) -> Intent {
     let claim = Claim::of(&object.json);

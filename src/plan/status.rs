@@ -6,7 +6,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 
 use super::release::{Standing, Summary};
-use super::{app, backup, database};
+use super::{app, backup, database, valkey};
 use crate::api::{
     ApplicationStatus, ConditionType, DatabaseStatus, Ledger, Notice, Reason, Record,
 };
@@ -22,12 +22,39 @@ pub struct Findings {
     pub notices: Vec<Notice>,
     pub history: Summary,
     pub ledger: Ledger,
+    pub claims: Vec<String>,
 }
 
 pub struct StatusPlan {
     pub status: ApplicationStatus,
     /// When to look at pods that are not ready again.
     pub look_again: Option<Duration>,
+}
+
+/// Which servers the app has.
+#[derive(Clone, Copy)]
+struct Servers {
+    database: bool,
+    valkey: bool,
+}
+
+impl Servers {
+    /// For a spec that is invalid, the stored status tells.
+    fn of(app: Option<&App>, observed: &Observed) -> Self {
+        match app {
+            Some(app) => Self {
+                database: app.database.is_some(),
+                valkey: app.spec.valkey().is_some(),
+            },
+            None => Self {
+                database: observed.status.database.is_some(),
+                valkey: observed
+                    .status
+                    .condition(ConditionType::ValkeyReady)
+                    .is_some(),
+            },
+        }
+    }
 }
 
 /// The status of an Application whose children were planned.
@@ -38,7 +65,12 @@ pub fn planned(
     standing: &Standing,
     findings: Findings,
 ) -> StatusPlan {
-    let mut plan = current(app.object, app.database.is_some(), observed, problems);
+    let mut plan = current(
+        app.object,
+        Servers::of(Some(app), observed),
+        observed,
+        problems,
+    );
     if app.backups.is_some() {
         add_backups(&mut plan, app.object, observed);
     }
@@ -60,6 +92,7 @@ pub fn planned(
     status.serving = findings.history.serving;
     status.notices = findings.notices;
     status.ledger = findings.ledger;
+    status.claims = findings.claims;
     let is_left_behind = Problem::shown_in(ConditionType::SchemaMatches, problems).is_some();
     let optional = [
         (
@@ -90,12 +123,8 @@ pub fn carried_over(
     observed: &Observed,
     problems: &[Problem],
 ) -> StatusPlan {
-    let has_database = match app {
-        Some(app) => app.database.is_some(),
-        None => observed.status.database.is_some(),
-    };
     let problems = [problems, doubt_about_the_data(observed).as_slice()].concat();
-    let mut plan = current(application, has_database, observed, &problems);
+    let mut plan = current(application, Servers::of(app, observed), observed, &problems);
     for type_ in [
         ConditionType::ExternalSecretReady,
         ConditionType::Migrated,
@@ -145,15 +174,19 @@ fn add_backups(plan: &mut StatusPlan, application: &Object, observed: &Observed)
 /// The stored status, with the counts and the conditions that the workloads give now.
 fn current(
     application: &Object,
-    has_database: bool,
+    servers: Servers,
     observed: &Observed,
     problems: &[Problem],
 ) -> StatusPlan {
     let app = app::state(observed);
-    let database = has_database.then(|| database::state(observed));
+    let database = servers.database.then(|| database::state(observed));
+    let valkey = servers.valkey.then(|| valkey::readiness(observed));
 
     let database_readiness = database.as_ref().map(|database| &database.readiness);
-    let waits = database_readiness.into_iter().chain(&app.readiness);
+    let waits = database_readiness
+        .into_iter()
+        .chain(&valkey)
+        .chain(&app.readiness);
     let look_again = waits.clone().filter_map(|it| it.look_again).min();
     let mut problems = problems.to_vec();
     problems.extend(waits.filter_map(|it| it.problem.clone()));
@@ -169,7 +202,7 @@ fn current(
         (ConditionType::Ready, ready_cause),
         (ConditionType::Synced, sync_cause),
     ];
-    if has_database {
+    if servers.database {
         causes.push((ConditionType::DatabaseReady, database_cause));
     }
     let mut conditions: Vec<Condition> = causes
@@ -180,6 +213,16 @@ fn current(
         (&database, database_cause, conditions.last_mut())
     {
         condition.message.clone_from(&database.description);
+    }
+
+    if servers.valkey {
+        let cause = Problem::shown_in(ConditionType::ValkeyReady, &problems);
+        conditions.push(condition(
+            application,
+            observed,
+            ConditionType::ValkeyReady,
+            cause,
+        ));
     }
 
     let stored = observed.status.database.clone().unwrap_or_default();

@@ -66,7 +66,7 @@ fn the_planner_has_no_io_clock_or_randomness() {
 /// Each part may use only those before it.
 #[test]
 fn the_planners_imports_run_one_way() {
-    const ORDER: [&str; 16] = [
+    const ORDER: [&str; 22] = [
         "model",
         "converge",
         "spec",
@@ -74,13 +74,19 @@ fn the_planners_imports_run_one_way() {
         "authority",
         "parts",
         "resize",
+        "claims",
         "job",
         "keys",
         "external_secret",
         "database",
+        "generated",
+        "valkey",
+        "volumes",
+        "files",
         "backup",
         "app",
         "release",
+        "services",
         "lifecycle",
         "status",
     ];

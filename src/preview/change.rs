@@ -2,7 +2,7 @@
 
 use super::tidy::tidy;
 use super::{data, diff};
-use crate::objects::{AppId, Kind, Object, Ref, Verb};
+use crate::objects::{AppId, Kind, Object, Ref, Role, Verb};
 use crate::plan::{Action, Effect, View};
 
 pub struct Change {
@@ -55,7 +55,9 @@ impl Change {
 
 fn image_warning(before: Option<&Object>, after: &Object) -> Option<&'static str> {
     let pointer = match after.kind {
-        Kind::StatefulSet => "/spec/template/spec/containers/0/image",
+        Kind::StatefulSet if after.has_role(Role::Database) => {
+            "/spec/template/spec/containers/0/image"
+        }
         Kind::Cluster => "/spec/imageName",
         _ => return None,
     };

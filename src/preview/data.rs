@@ -73,6 +73,15 @@ pub fn note_on_kept_claims(view: &View, actions: &[Action]) -> Option<String> {
     (!names.is_empty()).then(|| format!("the data in these claims stays: {}", names.join(", ")))
 }
 
+pub fn note_on_kept_keys(view: &View, actions: &[Action]) -> Option<String> {
+    let secret = names::generated(&view.id.name);
+    let is_there = view
+        .get(&secret)
+        .is_some_and(|it| it.holds_data() && is_kept(view, it));
+    (is_there && !does(actions, Verb::Delete, &secret))
+        .then(|| format!("the keys in {secret} stay, for as long as any data may rest on them"))
+}
+
 /// Unlike the built-in database, a Cluster does not stop with its Application.
 pub fn note_on_a_retained_cluster(view: &View, actions: &[Action]) -> Option<String> {
     let cluster = names::cluster(&view.id.name);

@@ -157,6 +157,9 @@ impl<'a> Preview<'a> {
             entry
                 .notes
                 .extend(data::note_on_kept_claims(&view, &plan.actions));
+            entry
+                .notes
+                .extend(data::note_on_kept_keys(&view, &plan.actions));
         }
         let notices = plan.status.iter().flat_map(|status| &status.notices);
         entry

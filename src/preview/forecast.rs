@@ -116,6 +116,7 @@ fn pod_that_succeeded(view: &View, job: &Object) -> Object {
         .as_ref()
         .is_some_and(|it| it.at("/spec/database/spec/restore").is_object());
     let message = match Role::of(job) {
+        _ if job.role_label() == Some(names::RESTORE_FILES_ROLE) => "files".into(),
         Some(Role::Backup) => format!("stored {BACKUP}"),
         Some(Role::Restore) => format!("restored {BACKUP}"),
         _ if job.role_label() == Some(names::LOGINS_ROLE) => "logins".into(),

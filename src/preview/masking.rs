@@ -23,12 +23,14 @@ pub fn is_secret(kind: Kind, key: &str) -> bool {
 }
 
 pub fn is_hash(annotation: &str) -> bool {
-    const HASHES: [&str; 9] = [
+    const HASHES: [&str; 11] = [
         names::ATTEMPT,
         names::IMAGES,
         names::CONTENT,
         names::SETTINGS_CONTENT,
+        names::KEYS,
         names::KNOWN_NAMES,
+        names::REFERENCED,
         names::SOUGHT,
         names::SOURCE,
         names::VERIFICATION,

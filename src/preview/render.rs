@@ -132,6 +132,13 @@ fn mask_annotations(child: &mut Object, secrets: Secrets) {
     }
 }
 
+/// For the values that are derived from a random one, and so do not show the stand-in.
+fn is_random(child: &Object, key: &str) -> bool {
+    let is_valkeys =
+        child.to_ref() == names::valkey(child.family().unwrap_or_default(), Kind::Secret);
+    child.holds_data() || is_valkeys && matches!(key, "REDIS_PASSWORD" | "REDIS_URL")
+}
+
 /// Writes each value as text or as its mask. For a Secret, that moves it to `stringData`.
 fn show_data_as_text(child: &mut Object, secrets: Secrets) {
     let decoded = child.data();
@@ -140,7 +147,7 @@ fn show_data_as_text(child: &mut Object, secrets: Secrets) {
     for (key, bytes) in decoded.0 {
         let is_masked = secrets == Secrets::Masked && is_secret(child.kind, &key);
         readable[&key] = match String::from_utf8(bytes) {
-            Ok(text) if text.contains(UNKNOWN) => UNKNOWN_AS_SHOWN.into(),
+            Ok(text) if text.contains(UNKNOWN) || is_random(child, &key) => UNKNOWN_AS_SHOWN.into(),
             _ if is_masked => MASK.into(),
             Ok(text) => text.into(),
             // What is not text stays in `data`, as base64.

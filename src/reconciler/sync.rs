@@ -14,7 +14,7 @@ use super::reader::cached_view;
 use crate::api::{ApplicationStatus, ConditionType, Record};
 use crate::cluster::{Cluster, Packed, snapshot};
 use crate::error::{Error, Result};
-use crate::objects::{AppId, Kind, Object, Ref};
+use crate::objects::{AppId, Hidden, Kind, Object, Ref};
 use crate::plan::{Failure, Fetch, Fetched, Flags, Inputs, Keys, Plan, Unavailable, View, WriteId};
 
 /// What one sync hands to the next. Losing it costs requests, never correctness.
@@ -79,6 +79,7 @@ pub fn inputs(flags: Flags, fetched: Option<Fetched>) -> Inputs {
     Inputs {
         now: Timestamp::now(),
         fresh,
+        seed: Hidden(Alphanumeric.sample_string(&mut rand::rng(), 64)),
         fetched,
         flags,
         written: BTreeMap::new(),

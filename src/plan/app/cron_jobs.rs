@@ -105,8 +105,14 @@ fn cron_job(
         },
         ..CronJob::default()
     };
-    let template = template.map(|template| command.job_template(observed, template));
-    let template = template.map(|template| shape(template, job.template.as_deref()));
+    let template = template.map(|app_template| {
+        let mut template = shape(
+            command.job_template(observed, app_template),
+            job.template.as_deref(),
+        );
+        super::own_claims::prefer_the_app(observed, &mut template, app_template);
+        template
+    });
     let given = [
         timeout.map(|_| "jobTemplate/spec/activeDeadlineSeconds"),
         job.retries.map(|_| "jobTemplate/spec/backoffLimit"),

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::objects::{Ref, names};
-use crate::plan::model::{Intent, Observed, pod};
+use crate::plan::model::{Observed, pod};
 use crate::plan::spec::App;
 
 #[derive(Default)]
@@ -17,9 +17,8 @@ pub struct Departed {
     pub to_remember: BTreeSet<Ref>,
 }
 
-/// `services` are the intents that call for, or refer to, the objects that pods may name.
-pub fn find(app: &App, observed: &Observed, services: &[&Intent]) -> Departed {
-    let in_spec: BTreeSet<&Ref> = services.iter().flat_map(|it| it.kept()).collect();
+/// `in_spec` are the objects that the services call for, or refer to.
+pub fn find(app: &App, observed: &Observed, in_spec: &BTreeSet<&Ref>) -> Departed {
     let always_ours = [
         names::default_secret(app.name),
         names::connection(app.name),

@@ -5,10 +5,12 @@ mod cron_jobs;
 mod deployment;
 mod disruption_budget;
 pub mod former_children;
+pub mod own_claims;
 pub mod pause;
+pub mod restarts;
 pub mod route;
 pub mod service;
-mod spread;
+pub mod spread;
 pub mod template;
 mod workers;
 
@@ -49,7 +51,7 @@ pub struct AppPlan {
     pub has_template: bool,
 }
 
-pub fn plan(app: &App, observed: &Observed, pods: Pods) -> AppPlan {
+pub fn plan(app: &App, observed: &Observed, pods: Pods, ours: &restarts::Ours) -> AppPlan {
     let live = observed.own(&names::deployment(app.name));
     let is_stopped = live.is_some_and(pause::is_paused);
     let (template, pause) = match pods {
@@ -66,8 +68,11 @@ pub fn plan(app: &App, observed: &Observed, pods: Pods) -> AppPlan {
     let service = service::plan(app, observed, served);
 
     let mut intent = deployment::plan(app, observed, template.cloned(), pause);
+    restarts::stamp(app, observed, ours, &mut intent);
     let has_template = template.is_some() && !is_stopped && has_its_pods(observed, &intent);
-    intent.append(workers::plan(app, observed, template, pause));
+    let mut workers = workers::plan(app, observed, template, pause);
+    restarts::stamp(app, observed, ours, &mut workers);
+    intent.append(workers);
     intent.append(cron_jobs::plan(
         app,
         observed,

@@ -25,7 +25,7 @@ pub fn plan(app: &App, observed: &Observed, port: Option<i32>) -> Intent {
     };
     let target = Ref::new(kind, app.name);
     let desired = port.map(|port| match &expose.gateway {
-        Some(gateway) => http_route(target.clone(), &expose.hosts, gateway, port),
+        Some(gateway) => http_route(target.clone(), expose, gateway, port),
         None => ingress(target.clone(), expose, port),
     });
     let can_be_written = desired.as_ref().is_some_and(|it| observed.can_apply(it));
@@ -39,8 +39,8 @@ pub fn plan(app: &App, observed: &Observed, port: Option<i32>) -> Intent {
 
 fn ingress(target: Ref, expose: &Expose, port: i32) -> Desired {
     let settings = expose.ingress.clone().unwrap_or_default();
-    let everything = HTTPIngressPath {
-        path: Some("/".into()),
+    let path = HTTPIngressPath {
+        path: Some(expose.path().into()),
         path_type: "Prefix".into(),
         backend: IngressBackend {
             service: Some(IngressServiceBackend {
@@ -56,7 +56,7 @@ fn ingress(target: Ref, expose: &Expose, port: i32) -> Desired {
     let rule = |host: &String| IngressRule {
         host: Some(host.clone()),
         http: Some(HTTPIngressRuleValue {
-            paths: vec![everything.clone()],
+            paths: vec![path.clone()],
         }),
     };
     let tls = given(&settings.tls_secret).map(|secret| IngressTLS {
@@ -80,7 +80,7 @@ fn ingress(target: Ref, expose: &Expose, port: i32) -> Desired {
 }
 
 /// The CRD's defaults are spelled out, so that what is stored equals what was sent.
-fn http_route(target: Ref, hosts: &[String], gateway: &Gateway, port: i32) -> Desired {
+fn http_route(target: Ref, expose: &Expose, gateway: &Gateway, port: i32) -> Desired {
     let mut parent = json!({
         "group": "gateway.networking.k8s.io",
         "kind": "Gateway",
@@ -95,11 +95,11 @@ fn http_route(target: Ref, hosts: &[String], gateway: &Gateway, port: i32) -> De
     let service = names::app_service(&target.name).name;
     let backend =
         json!({"group": "", "kind": "Service", "name": service, "port": port, "weight": 1});
-    let everything = json!({"path": {"type": "PathPrefix", "value": "/"}});
+    let path = json!({"path": {"type": "PathPrefix", "value": expose.path()}});
     let spec = json!({
         "parentRefs": [parent],
-        "hostnames": hosts,
-        "rules": [{"matches": [everything], "backendRefs": [backend]}],
+        "hostnames": expose.hosts,
+        "rules": [{"matches": [path], "backendRefs": [backend]}],
     });
     Desired::new(target, &json!({"spec": spec}))
 }

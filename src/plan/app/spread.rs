@@ -5,8 +5,9 @@
 
 use serde_json::{Value, json};
 
+use crate::api::Reason;
 use crate::objects::{entries, items, names, remove, set};
-use crate::plan::model::Observed;
+use crate::plan::model::{Observed, Problem};
 use crate::plan::spec::App;
 
 const REQUIRED: &str =
@@ -43,6 +44,17 @@ pub fn default_strategy(app: &App, observed: &Observed) -> Option<Value> {
     let needs_room = matches!(app.spec.replicas, Some(2 | 3))
         && !rules_against_itself(observed, app.template()).is_empty();
     needs_room.then(|| json!({"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 1}}))
+}
+
+/// For an app whose volumes keep its pods on one node, where a rollout's second pod would wait for ever.
+pub fn contradiction(app: &App, observed: &Observed) -> Option<Problem> {
+    let strategy = app.spec.strategy.as_ref();
+    let has_one_pod = app.spec.replicas.is_some_and(|it| it <= 1)
+        && strategy.is_some_and(|it| it["type"] == "Recreate");
+    let message = "spec.template.spec.affinity.podAntiAffinity keeps the app's pods apart, and a ReadWriteOnce \
+                   volume needs them on one node; remove that rule, or use a volume with accessMode: ReadWriteMany";
+    let is_spread = !has_one_pod && !rules_against_itself(observed, app.template()).is_empty();
+    is_spread.then(|| Problem::sync(Reason::InvalidSpec, message))
 }
 
 fn rules_against_itself<'a>(observed: &Observed, template: &'a Value) -> Vec<&'a Value> {

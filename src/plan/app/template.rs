@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::objects::{Ref, items, names, set};
-use crate::plan::model::{Binding, Dependency, hash, pod};
+use crate::plan::model::{Access, Binding, Dependency, Mount, hash, pod};
 use crate::plan::spec::App;
 
 /// None while something that the pods need cannot be had. `departed` is left out of `envFrom`.
@@ -36,7 +36,13 @@ pub fn configured(
             add_variables(container, &binding.variables);
         });
         for mount in &binding.mounts {
-            mount_everywhere(&mut template, mount.volume.clone(), mount.path);
+            mount_everywhere(&mut template, mount);
+        }
+        if let Some(group) = binding.group {
+            give_volumes_to(&mut template, group);
+        }
+        if binding.needs_one_node {
+            pod::join_the_volumes_node(&mut template, app.name);
         }
     }
     if app.external_secret.is_none() && !pod::has_own_secret_volume(&template, app.name) {
@@ -93,23 +99,45 @@ fn add_variables(container: &mut Value, ours: &[Value]) {
 }
 
 /// A volume of the user's with that name wins, and so does a mount at that path.
-fn mount_everywhere(template: &mut Value, ours: Value, path: &str) {
-    let name = ours["name"].clone();
+fn mount_everywhere(template: &mut Value, ours: &Mount) {
+    let name = &ours.volume["name"];
     edit_list(&mut template["spec"], "volumes", |volumes| {
-        if volumes.iter().all(|volume| volume["name"] != name) {
-            volumes.push(ours);
+        if volumes.iter().all(|volume| volume["name"] != *name) {
+            volumes.push(ours.volume.clone());
         }
     });
+    let mut new = json!({"name": name, "mountPath": ours.path});
+    if let Access::ReadFile(file) = &ours.access {
+        new["subPath"] = file.as_str().into();
+    }
     for_each_container(template, |container| {
         edit_list(container, "volumeMounts", |mounts| {
-            if mounts.iter().all(|mount| mount["mountPath"] != path) {
-                mounts.push(json!({"name": name, "mountPath": path}));
+            if mounts
+                .iter()
+                .all(|mount| mount["mountPath"] != ours.path.as_str())
+            {
+                mounts.push(new.clone());
             }
-            for mount in mounts.iter_mut().filter(|mount| mount["name"] == name) {
-                mount["readOnly"] = true.into();
+            if ours.access != Access::Write {
+                for mount in mounts.iter_mut().filter(|mount| mount["name"] == *name) {
+                    mount["readOnly"] = true.into();
+                }
             }
         });
     });
+}
+
+/// By default the kubelet would go through every file at each start, and open it to the group.
+fn give_volumes_to(template: &mut Value, group: i64) {
+    let context = &mut template["spec"]["securityContext"];
+    for (field, value) in [
+        ("fsGroup", json!(group)),
+        ("fsGroupChangePolicy", json!("OnRootMismatch")),
+    ] {
+        if context[field].is_null() {
+            context[field] = value;
+        }
+    }
 }
 
 /// The Go controller wrote the volume and its mounts into the spec, where they outlive the Secret.

@@ -6,19 +6,20 @@ use crate::api::{DatabaseSpec, given};
 use crate::objects::quantity::millis;
 use crate::objects::{Claim, Object, Ref, names};
 use crate::plan::model::{Child, Desired, Intent, Observed};
-use crate::plan::spec::Backups;
+use crate::plan::spec::{App, Backups};
 use crate::plan::{parts, resize};
 
 const FIELD: &str = "backup.size";
 
 pub fn plan(
+    app: &App,
     observed: &Observed,
     target: &Ref,
     database: &DatabaseSpec,
     backups: &Backups,
 ) -> Intent {
     let size = backups.size.clone();
-    let size = size.unwrap_or_else(|| default_size(database, backups));
+    let size = size.unwrap_or_else(|| default_size(app, database, backups));
     let claim = parts::claim(&size, given(&database.storage_class_name));
     let mut intent = Intent::of([Child::CreateOnce {
         desired: Desired::new(target.clone(), &claim),
@@ -41,14 +42,18 @@ pub fn plan(
 }
 
 /// A dump has no indexes, no WAL and no dead rows, and is compressed. So a quarter of the
-/// database's volume is allowed for each.
-fn default_size(database: &DatabaseSpec, backups: &Backups) -> String {
+/// database's volume is allowed for each. A file is stored once however many backups have it, so a
+/// volume of the app's counts once, and half again for what has changed.
+fn default_size(app: &App, database: &DatabaseSpec, backups: &Backups) -> String {
     /// The newest one before a migration, a pinned one, an unverified one and the one being written.
     const OTHERS: i128 = 4;
     const MEBIBYTE: u128 = 1000 << 20;
     let dumps = i128::from(backups.keep) + i128::from(backups.keep_releases) + OTHERS;
     let each = millis(&database.size()).unwrap_or_default() / 4;
-    match each.saturating_mul(dumps).unsigned_abs().div_ceil(MEBIBYTE) {
+    let volumes = app.spec.volumes().iter().filter(|it| it.wants_backups());
+    let for_files = volumes.map(|it| millis(&it.size()).unwrap_or_default().saturating_mul(3) / 2);
+    let total = for_files.fold(each.saturating_mul(dumps), i128::saturating_add);
+    match total.unsigned_abs().div_ceil(MEBIBYTE) {
         mebibytes @ ..1024 => format!("{mebibytes}Mi"),
         mebibytes => format!("{}Gi", mebibytes.div_ceil(1024)),
     }

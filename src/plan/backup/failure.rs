@@ -1,11 +1,11 @@
 //! Why a backup's or a restore's Job has failed, in words. Its exit code tells that.
 
-use super::outcome::{messages, time_of};
+use super::outcome::{self, Report, messages, time_of};
 use crate::objects::{Object, PodState};
 use crate::plan::job::{Ending, Job};
 
 /// The codes of `scripts/exit-codes.sh`.
-const CAUSES: [(i32, &str); 21] = [
+const CAUSES: [(i32, &str); 24] = [
     (
         10,
         "it cannot connect to the database, or its login is refused",
@@ -84,6 +84,12 @@ const CAUSES: [(i32, &str); 21] = [
         "the database that the app used at that time has no backup from then or earlier; name one \
           in restore.backup",
     ),
+    (
+        31,
+        "the app's user may not read or write some of the files; give them to that user, or name it with runAsUser in spec.template",
+    ),
+    (32, "restic failed"),
+    (33, "a volume is too small for its files; raise its size"),
 ];
 
 const NO_SCRATCH_SPACE: &str = "the pod has too little disk for its scratch space; give it \
@@ -95,6 +101,16 @@ pub fn named_exit_codes() -> Vec<i32> {
 
 /// The cause and the fix, and the command that shows the log.
 pub fn explain(job: &Job, ending: &Ending) -> String {
+    match outcome::report(job.pods()) {
+        Some(Report::Stored { name, .. }) => format!(
+            "the dump is stored as {name}, but not all of the files: {}",
+            cause_and_fix(job, ending)
+        ),
+        _ => cause_and_fix(job, ending),
+    }
+}
+
+fn cause_and_fix(job: &Job, ending: &Ending) -> String {
     const KILLED: i32 = 137;
     let last_pod = job.pods().iter().max_by_key(|pod| pod.created());
     if last_pod.is_some_and(was_evicted_for_disk) {
@@ -115,12 +131,11 @@ pub fn explain(job: &Job, ending: &Ending) -> String {
         None if code == KILLED => "it was killed, perhaps for memory".into(),
         None => format!("it exited with code {code}"),
     };
-    let message: String = messages(job.pods(), |code| code != 0)
-        .map(|it| it + "\n")
-        .collect();
+    let message: String = messages(job.pods(), |_| true).map(|it| it + "\n").collect();
     let details = Details::read(&message);
     cause += &details.to_string();
-    let container = if details.kept.is_some() {
+    let is_about_the_files = (31..=33).contains(&code);
+    let container = if details.kept.is_some() && !is_about_the_files {
         "dump"
     } else {
         container

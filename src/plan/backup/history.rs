@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::outcome::{self, Report};
 use crate::api::{ConditionType, Reason};
-use crate::objects::{Kind, Object, Role};
+use crate::objects::{Kind, Object, Role, names};
 use crate::plan::job::{self, Job, State};
 use crate::plan::model::{Observed, Problem, Search};
 
@@ -82,8 +82,18 @@ impl History {
         let pods = observed.search(Search::Pods(job::selector(job)));
         let job = Job::with_pods(job, pods);
         match &job.state {
-            State::Succeeded => self.take_report(observed, outcome::report(pods)),
+            State::Succeeded => {
+                self.take_report(observed, outcome::report(pods));
+                if let Some(cause) = job.annotation(names::WITHOUT_FILES) {
+                    let message = format!(
+                        "the last backup has the dump and not the files, since that pod could not start: {cause}"
+                    );
+                    self.problem = Some(Problem::backup(Reason::BackupFailed, message));
+                }
+            }
             State::Failed(ending) => {
+                // The dump counts even if the files then failed.
+                self.take_report(observed, outcome::report(pods));
                 let cause = outcome::explain(&job, ending);
                 let message = format!("the last backup failed: {cause}");
                 self.problem = Some(Problem::backup(Reason::BackupFailed, message));

@@ -1,37 +1,36 @@
 //! What the Jobs of backups and restores look like.
 //!
 //! Each pod has two steps that hand a dump over in `/work`. The one that speaks to the database
-//! never has the storage's keys, and the other never has the login.
+//! never has the storage's keys, and the other never has the login. `files.rs` and `keys.rs` add to them.
 
-use k8s_openapi::api::core::v1::{
-    Container, EnvVar, PersistentVolumeClaimVolumeSource, PodSpec, PodTemplateSpec, Volume,
-};
+use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec, PodTemplateSpec, Volume};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::retries::LONGEST_BACKUP_SECONDS;
-use super::scratch;
+use super::{keys, scratch};
 use crate::api::DatabaseSpec;
 use crate::objects::backup_file::stem;
-use crate::objects::{AppId, names};
+use crate::objects::{AppId, items, names};
 use crate::plan::authority;
 use crate::plan::model::shape::shape_one_of_several;
-use crate::plan::model::{Observed, Tools, pod};
+use crate::plan::model::{Flags, Observed, Tools, pod};
 use crate::plan::parts::{self, from_field, literal, mount, read_only_mount};
 use crate::plan::spec::{App, Backups, Origin, Place};
 
 const WORK_DIR: &str = "/work";
-const VOLUME: &str = "backups";
-const OWN_VOLUME: &str = "own-backups";
+pub(super) const VOLUME: &str = "backups";
+pub(super) const OWN_VOLUME: &str = "own-backups";
 const BACKUPS_DIR: &str = "/backups";
 
 /// Builds the pod templates.
 pub struct Jobs<'a> {
     app: &'a str,
+    pub(super) application: &'a App<'a>,
     pub(super) spec: &'a DatabaseSpec,
     pub(super) tools: &'a Tools,
-    rclone_image: &'a str,
+    pub(super) flags: &'a Flags,
 }
 
 /// The backups that a database has made of itself. A restore takes the newest, if there is one,
@@ -61,9 +60,10 @@ impl<'a> Jobs<'a> {
         }
         Some(Self {
             app: app.name,
+            application: app,
             spec: app.database.as_ref()?,
             tools,
-            rclone_image: &observed.inputs.flags.rclone_image,
+            flags: &observed.inputs.flags,
         })
     }
 
@@ -89,6 +89,16 @@ impl<'a> Jobs<'a> {
     }
 
     fn backup_with(&self, backups: &Backups, more: Vec<EnvVar>) -> Value {
+        let (dump, store, volumes) = self.backup_steps(backups, more);
+        self.pod(names::BACKUP_ROLE, vec![dump], store, volumes)
+    }
+
+    /// The step that dumps, the one that stores with `more` variables, and their volumes.
+    pub(super) fn backup_steps(
+        &self,
+        backups: &Backups,
+        more: Vec<EnvVar>,
+    ) -> (Container, Container, Vec<Volume>) {
         let dump = self.client(
             "dump",
             vec![
@@ -102,9 +112,10 @@ impl<'a> Jobs<'a> {
             from_field("POD_NAME", "metadata.name"),
         ];
         variables.extend(more);
-        let store = self.storage("store", &backups.place, VOLUME, None, variables);
-        let claim = claim_volume(VOLUME, &backups.place, None);
-        self.pod(names::BACKUP_ROLE, vec![dump], store, Vec::from_iter(claim))
+        let mut store = self.storage("store", &backups.place, VOLUME, None, variables);
+        let mut volumes = Vec::from_iter(claim_volume(VOLUME, &backups.place, None));
+        volumes.extend(keys::add_to_backup(self.application, backups, &mut store));
+        (dump, store, volumes)
     }
 
     pub fn check(&self) -> Value {
@@ -146,7 +157,7 @@ impl<'a> Jobs<'a> {
 
     /// [`Self::check`] before a restore. If the database is empty, it fails unless there is a backup.
     pub fn check_and_find(&self, source: &Source) -> Value {
-        let (mut finds, claims) = self.fetches(source);
+        let (mut finds, mut volumes) = self.fetches(source);
         for step in &mut finds {
             let verb = step.name.replace("fetch", "find");
             step.command = Some(storage_command(&verb));
@@ -156,8 +167,9 @@ impl<'a> Jobs<'a> {
                 secret.optional = Some(true);
             }
         }
-        let check = self.client("check", vec![literal("NEEDS_BACKUP", "true")]);
-        self.reading_pod(names::RESTORE_CHECK_ROLE, finds, check, claims)
+        let mut check = self.client("check", vec![literal("NEEDS_BACKUP", "true")]);
+        volumes.extend(keys::add_to_check(self.application, &mut finds, &mut check));
+        self.reading_pod(names::RESTORE_CHECK_ROLE, finds, check, volumes)
     }
 
     pub fn restore(&self, source: &Source) -> Value {
@@ -205,10 +217,12 @@ impl<'a> Jobs<'a> {
         role: &str,
         first: Vec<Container>,
         last: Container,
-        claims: Vec<Volume>,
+        volumes: Vec<Volume>,
     ) -> Value {
-        let is_from_a_claim = !claims.is_empty();
-        let mut template = self.plain_pod(role, first, last, claims);
+        let is_from_a_claim = volumes
+            .iter()
+            .any(|it| it.persistent_volume_claim.is_some());
+        let mut template = self.plain_pod(role, first, last, volumes);
         // The other provider's user may have written the backups, and the kubelet gives a volume
         // to the pod's group only if it is writable.
         if is_from_a_claim && self.spec.pod_security_context.is_none() {
@@ -233,7 +247,7 @@ impl<'a> Jobs<'a> {
     }
 
     /// The step that stores or fetches the backups `of` an Application, by default this one.
-    fn storage(
+    pub(super) fn storage(
         &self,
         name: &str,
         place: &Place,
@@ -258,7 +272,7 @@ impl<'a> Jobs<'a> {
                 variables.push(literal("REMOTE", path));
                 Container {
                     env_from: secret.as_ref().map(|secret| vec![pod::env_from(secret)]),
-                    ..step(name, self.rclone_image, variables)
+                    ..step(name, &self.flags.rclone_image, variables)
                 }
             }
         };
@@ -276,7 +290,7 @@ impl<'a> Jobs<'a> {
         self.shaped(self.plain_pod(role, first, last, claims))
     }
 
-    fn plain_pod(
+    pub(super) fn plain_pod(
         &self,
         role: &str,
         first: Vec<Container>,
@@ -307,22 +321,35 @@ impl<'a> Jobs<'a> {
         parts::finish(self.spec, self.tools.uid, template)
     }
 
-    fn shaped(&self, template: Value) -> Value {
-        let patch = self
-            .spec
-            .backup
-            .as_ref()
-            .and_then(|it| it.template.as_deref());
+    pub(super) fn shaped(&self, template: Value) -> Value {
+        let backup = self.spec.backup.as_ref();
+        let mut patch = backup.and_then(|it| it.template.as_deref()).cloned();
+        if let Some(patch) = patch
+            .as_mut()
+            .filter(|_| template["spec"]["initContainers"][1]["name"] == "store")
+        {
+            move_to_init_containers(patch, "store");
+        }
         let steps = [names::FIRST_STEPS.as_slice(), &names::LAST_STEPS].concat();
-        shape_one_of_several(template, patch, &steps)
+        shape_one_of_several(template, patch.as_ref(), &steps)
     }
+}
+
+/// A user's template names that step among the containers, whether or not another step follows it.
+fn move_to_init_containers(patch: &mut Value, name: &str) {
+    let Some(Value::Array(containers)) = patch.pointer_mut("/spec/containers") else {
+        return;
+    };
+    let moved: Vec<Value> = containers.extract_if(.., |it| it["name"] == name).collect();
+    let init = &mut patch["spec"]["initContainers"];
+    *init = [items(init), &moved].concat().into();
 }
 
 fn storage_command(verb: &str) -> Vec<String> {
     ["sh", "/scripts/storage.sh", verb].map(String::from).into()
 }
 
-fn step(name: &str, image: &str, mut variables: Vec<EnvVar>) -> Container {
+pub(super) fn step(name: &str, image: &str, mut variables: Vec<EnvVar>) -> Container {
     variables.extend([
         literal("WORK", WORK_DIR),
         // The root file system is read-only, and bash may write a here-document to a file.
@@ -339,16 +366,9 @@ fn step(name: &str, image: &str, mut variables: Vec<EnvVar>) -> Container {
     }
 }
 
-fn claim_volume(name: &str, place: &Place, read_only: Option<bool>) -> Option<Volume> {
-    let Place::Claim(claim) = place else {
-        return None;
-    };
-    Some(Volume {
-        name: name.into(),
-        persistent_volume_claim: Some(PersistentVolumeClaimVolumeSource {
-            claim_name: claim.name.clone(),
-            read_only,
-        }),
-        ..Volume::default()
-    })
+pub(super) fn claim_volume(name: &str, place: &Place, read_only: Option<bool>) -> Option<Volume> {
+    match place {
+        Place::Claim(claim) => Some(parts::claim_dir(name, claim, read_only)),
+        Place::Remote { .. } => None,
+    }
 }

@@ -4,18 +4,23 @@
 mod claim;
 mod facts;
 mod failure;
+mod files;
 mod history;
 mod job;
+pub mod keys;
 mod lock;
 pub mod outcome;
 mod remarks;
 mod retries;
 mod scratch;
+mod without_files;
 
 use k8s_openapi::api::batch::v1::{CronJob, CronJobSpec, JobTemplateSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
 
 pub use facts::Facts;
+pub use files::{FilesSource, Snapshot, restored_snapshots};
 pub use history::history;
 pub use job::{Jobs, OwnBackups, Source};
 pub use remarks::Remarks;
@@ -25,10 +30,10 @@ use crate::api::Ledger;
 use crate::objects::{JobState, Kind, Object, Ref, names};
 use crate::plan::job::{Job, State, schedule};
 use crate::plan::model::{Child, Desired, Intent, Observed, hash};
-use crate::plan::parts;
 use crate::plan::spec::{App, Backups, Place};
+use crate::plan::{parts, volumes};
 
-const SCRIPTS: [(&str, &str); 20] = [
+const SCRIPTS: [(&str, &str); 26] = [
     ("exit-codes.sh", include_str!("scripts/exit-codes.sh")),
     ("client.sh", include_str!("scripts/client.sh")),
     ("dump.sh", include_str!("scripts/dump.sh")),
@@ -49,6 +54,12 @@ const SCRIPTS: [(&str, &str); 20] = [
     ("logins.sh", include_str!("scripts/logins.sh")),
     ("storage.sh", include_str!("scripts/storage.sh")),
     ("place.sh", include_str!("scripts/place.sh")),
+    ("keys.sh", include_str!("scripts/keys.sh")),
+    ("compare-keys.sh", include_str!("scripts/compare-keys.sh")),
+    ("restic.sh", include_str!("scripts/restic.sh")),
+    ("save-files.sh", include_str!("scripts/save-files.sh")),
+    ("restore-files.sh", include_str!("scripts/restore-files.sh")),
+    ("snapshots.awk", include_str!("scripts/snapshots.awk")),
     ("records.awk", include_str!("scripts/records.awk")),
     ("retention.awk", include_str!("scripts/retention.awk")),
     ("choice.awk", include_str!("scripts/choice.awk")),
@@ -79,7 +90,7 @@ pub fn plan(app: &App, observed: &Observed, jobs: Option<&Jobs>, in_doubt: bool)
         return intent;
     };
     if let Place::Claim(target) = &backups.place {
-        intent.append(claim::plan(observed, target, database, backups));
+        intent.append(claim::plan(app, observed, target, database, backups));
     }
 
     let target = names::backup(app.name);
@@ -92,7 +103,9 @@ pub fn plan(app: &App, observed: &Observed, jobs: Option<&Jobs>, in_doubt: bool)
         intent.children.push(Child::Hold(target));
         return intent;
     }
-    let cron_job = cron_job(app.name, jobs, backups);
+    let pods =
+        jobs.map(|jobs| jobs.backup_with_files(backups, &volumes::to_back_up(app, observed)));
+    let cron_job = cron_job(app.name, pods, backups);
     let is_outdated =
         in_doubt || observed.will_change_pods(&cron_job) && observed.can_apply(&cron_job);
     let is_suspended = in_doubt || database.instances() == 0;
@@ -103,6 +116,10 @@ pub fn plan(app: &App, observed: &Observed, jobs: Option<&Jobs>, in_doubt: bool)
     )));
     if let Some(live) = live {
         intent.append(schedule::clear_way(observed, live, is_outdated));
+        let pods = jobs
+            .filter(|_| !is_outdated && !is_suspended)
+            .map(|jobs| jobs.backup(backups));
+        intent.append(without_files::plan(observed, live, pods));
     }
     intent
 }
@@ -115,7 +132,9 @@ pub fn running_dump(observed: &Observed) -> Option<Ref> {
     let mut unfinished = others.filter(|job| JobState::of(job) == JobState::Running);
     let dumps = |job: &&Object| {
         let job = Job::of(observed, job);
-        job.state == State::Running && !job.is_running_container("store")
+        job.state == State::Running
+            && !job.is_running_container("store")
+            && !files::has_its_turn(&job)
     };
     unfinished.find(dumps).map(Object::to_ref)
 }
@@ -128,8 +147,8 @@ pub fn can_store(observed: &Observed, backups: &Backups) -> bool {
     }
 }
 
-/// With no `jobs`, it keeps its pods.
-fn cron_job(app: &str, jobs: Option<&Jobs>, backups: &Backups) -> Desired {
+/// With no `pods`, it keeps those that it has.
+fn cron_job(app: &str, pods: Option<Value>, backups: &Backups) -> Desired {
     let cron_job = CronJob {
         spec: CronJobSpec {
             schedule: backups.schedule.clone(),
@@ -146,19 +165,15 @@ fn cron_job(app: &str, jobs: Option<&Jobs>, backups: &Backups) -> Desired {
         },
         ..CronJob::default()
     };
-    Desired::workload(
-        names::backup(app),
-        &cron_job,
-        jobs.map(|jobs| jobs.backup(backups)),
-    )
-    .owning([
-        "jobTemplate/metadata",
-        "jobTemplate/spec/activeDeadlineSeconds",
-        "jobTemplate/spec/backoffLimit",
-        "jobTemplate/spec/podFailurePolicy",
-    ])
-    .with_hint(
-        "check spec.database.spec.backup, where a schedule is like \"0 3 * * *\" \
+    Desired::workload(names::backup(app), &cron_job, pods)
+        .owning([
+            "jobTemplate/metadata",
+            "jobTemplate/spec/activeDeadlineSeconds",
+            "jobTemplate/spec/backoffLimit",
+            "jobTemplate/spec/podFailurePolicy",
+        ])
+        .with_hint(
+            "check spec.database.spec.backup, where a schedule is like \"0 3 * * *\" \
              and a timeZone like Europe/Berlin",
-    )
+        )
 }

@@ -94,6 +94,9 @@ fn sentence(words: &[&str]) -> Option<String> {
              or create its roles and extensions first"
                 .into(),
         ),
+        ["lost-keys"] => Some(
+            "a generated key is missing, so no earlier backup is deleted until it is back".into(),
+        ),
         ["locks", count] => Some(format!(
             "a restore may need more locks than the server has; set max_locks_per_transaction to {} \
              in parameters",

@@ -11,6 +11,14 @@ pub enum Effect {
     RunsMigration,
     #[strum(to_string = "this restores a backup, if the database has no tables")]
     Restores,
+    #[strum(to_string = "this restores the files that the volumes lack, and changes no other")]
+    RestoresFiles,
+    #[strum(to_string = "this stops Valkey; its claim is kept")]
+    StopsValkey,
+    #[strum(to_string = "this restarts Valkey")]
+    RestartsValkey,
+    #[strum(to_string = "this destroys the generated keys")]
+    DestroysKeys,
     #[strum(to_string = "this stops the app")]
     StopsApp,
     #[strum(to_string = "this stops the worker")]
@@ -41,6 +49,9 @@ impl Effect {
     pub(super) fn of_creating(object: &Object) -> Option<Self> {
         match Role::of(object)? {
             Role::Migration => Some(Effect::RunsMigration),
+            Role::Restore if object.role_label() == Some(names::RESTORE_FILES_ROLE) => {
+                Some(Effect::RestoresFiles)
+            }
             Role::Restore => Some(Effect::Restores),
             _ => None,
         }
@@ -50,6 +61,8 @@ impl Effect {
         match (object.kind, Role::of(object)) {
             (Kind::Cluster, _) => Some(Effect::DestroysCluster),
             (kind, _) if kind.holds_data() => Some(Effect::DestroysVolume),
+            _ if object.holds_data() => Some(Effect::DestroysKeys),
+            (Kind::Pod, Some(Role::Valkey)) => Some(Effect::RestartsValkey),
             (Kind::CronJob, Some(Role::Backup)) => Some(Effect::EndsBackups),
             (Kind::Pod, Some(Role::Database)) => Some(Effect::RestartsInstance),
             (_, role) => Self::of_stopping(role?),
@@ -71,6 +84,7 @@ impl Effect {
         match role {
             Role::App => Some(Effect::RestartsApp),
             Role::Worker => Some(Effect::RestartsWorker),
+            Role::Valkey => Some(Effect::RestartsValkey),
             Role::Database if after.kind == Kind::Cluster => Some(Effect::ReconfiguresCluster),
             Role::Database => Some(Effect::RestartsDatabase),
             _ => None,
@@ -82,6 +96,7 @@ impl Effect {
             Role::App => Some(Effect::StopsApp),
             Role::Worker => Some(Effect::StopsWorker),
             Role::Database => Some(Effect::StopsDatabase),
+            Role::Valkey => Some(Effect::StopsValkey),
             _ => None,
         }
     }
@@ -92,7 +107,7 @@ impl Effect {
         use Effect::*;
         let is_a_restart = matches!(
             self,
-            RestartsApp | RestartsWorker | RestartsDatabase | ReconfiguresCluster
+            RestartsApp | RestartsWorker | RestartsValkey | RestartsDatabase | ReconfiguresCluster
         );
         !is_a_restart || for_pods(before) != for_pods(stored)
     }

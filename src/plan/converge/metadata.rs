@@ -35,19 +35,22 @@ impl Group {
     /// Whether the key is ours wherever it appears, also on a child that should not have it.
     fn is_reserved(self, key: &str) -> bool {
         // These notes are history, which no spec could give again.
-        let is_history = key.starts_with(names::RESTORED) || key == names::LEDGER;
+        let is_history = key.starts_with(names::RESTORED)
+            || key.starts_with(names::USED_KEY)
+            || key == names::LEDGER;
         matches!(self, Group::Annotations) && key.starts_with(names::PREFIX) && !is_history
     }
 
     /// Whether the key is one that we add by ourselves, rather than one from the spec.
     fn is_built_in(self, key: &str) -> bool {
-        const LABELS: [&str; 6] = [
+        const LABELS: [&str; 7] = [
             names::MANAGED_BY,
             names::INSTANCE,
             names::APP_POD,
             names::DATABASE_POD,
             names::PART_OF,
             names::ROLE,
+            names::VOLUMES_OF,
         ];
         match self {
             Group::Annotations => self.is_reserved(key),

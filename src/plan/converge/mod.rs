@@ -22,7 +22,7 @@ pub use effect::Effect;
 pub use shield::shield_existing_data;
 
 use crate::api::{Notice, NoticeReason, Reason, Record};
-use crate::objects::{Kind, Object, Ref, Verb, set};
+use crate::objects::{Kind, Object, Ref, Verb, entries, set};
 use crate::plan::model::{Child, Desired, Intent, Observed, Ownership, Problem, Unavailable};
 use step::Step;
 
@@ -147,6 +147,7 @@ impl<'a> Engine<'a> {
             Child::Apply(desired) => self.go(step::decide(self.observed, &desired), desired),
             Child::Run(desired) => self.go(step::replace(self.observed, &desired), desired),
             Child::CreateOnce { desired, reason } => self.create_once(&desired, reason),
+            Child::Fill { desired, reason } => self.fill(&desired, reason),
             Child::Hold(target) => self.hold(&target),
             Child::Keep(_) => {}
             Child::Edit {
@@ -198,6 +199,29 @@ impl<'a> Engine<'a> {
         }
     }
 
+    fn fill(&mut self, desired: &Desired, reason: &str) {
+        let Some(live) = self.observed.read(&desired.target) else {
+            return self.create_once(desired, reason);
+        };
+        if !live.owners().is_empty() {
+            return self.refuse(&desired.target);
+        }
+        let before = draft_or_live(self.observed, &self.drafts, &desired.target).unwrap_or(live);
+        let wanted = step::labelled(self.observed, desired);
+        let mut after = before.clone();
+        for (key, value) in entries(wanted.at("/metadata/labels")) {
+            after.json["metadata"]["labels"][key] = value.clone();
+        }
+        for (key, value) in entries(wanted.at("/data")) {
+            if before.json["data"][key].as_str().is_none_or(str::is_empty) {
+                after.json["data"][key] = value.clone();
+            }
+        }
+        if after != *before {
+            self.act(Action::update(before, after, reason));
+        }
+    }
+
     /// A Job is never applied again, so this is where one that lost its owner gets it back.
     fn hold(&mut self, target: &Ref) {
         match self.observed.ownership(target) {
@@ -228,6 +252,13 @@ impl<'a> Engine<'a> {
             let values = metadata[group].take();
             set(metadata, group, values);
         }
+        // An object that this plan makes can be made with the edit.
+        let last = self.actions.iter_mut().rfind(|it| it.target == *target);
+        if let Some(create) = last.filter(|it| it.verb == Verb::Create) {
+            create.after = Some(after.clone());
+            self.drafts.insert(target.clone(), Some(after));
+            return;
+        }
         self.act(Action {
             edit: Some(reason),
             ..Action::update(before, after, reason)
@@ -240,7 +271,7 @@ impl<'a> Engine<'a> {
             return;
         };
         let is_leftover = observed.leftovers().contains(&live);
-        if live.kind.holds_data() || !(is_leftover || observed.is_of_the_family(live)) {
+        if live.holds_data() || !(is_leftover || observed.is_of_the_family(live)) {
             return self.refuse(target);
         }
         self.act(Action::delete(live, reason));

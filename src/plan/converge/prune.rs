@@ -15,7 +15,7 @@ pub fn unwanted<'a>(observed: &Observed<'a>, kept: &BTreeSet<Ref>) -> Vec<&'a Ob
         .difference(kept)
         .filter(|target| !target.kind.holds_data())
         .filter_map(|target| observed.known(target).or_else(|| observed.read(target)))
-        .filter(|child| observed.owns(child) && !child.is_deleting())
+        .filter(|child| observed.owns(child) && !child.is_deleting() && !child.holds_data())
         .collect()
 }
 

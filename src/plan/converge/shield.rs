@@ -21,7 +21,7 @@ const OPTIONS: [(&str, &str); 3] = [
 /// Shields the data that exists, whoever made it and whether or not the spec still calls for it.
 /// These are writes of their own, so that the server's refusal of a resize does not prevent them.
 pub fn shield_existing_data(observed: &Observed) -> Intent {
-    let is_our_data = |it: &&Object| it.kind.holds_data() && observed.is_ours(it);
+    let is_our_data = |it: &&Object| it.holds_data() && observed.is_ours(it);
     let mut intent = Intent::default();
     for live in observed.all_known().filter(is_our_data) {
         let mut shielded = live.json.clone();
@@ -42,7 +42,7 @@ pub fn add_to(action: &mut Action) {
     let Some(object) = &mut action.after else {
         return;
     };
-    if object.kind.holds_data() {
+    if object.holds_data() {
         add_options(&mut object.json);
     }
     let pods = object.kind.row().pods;

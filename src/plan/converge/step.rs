@@ -102,7 +102,7 @@ pub fn labelled(observed: &Observed, desired: &Desired) -> Object {
 
 /// The child with the Application as its owner, unless it holds data.
 pub fn owned(observed: &Observed, mut child: Object) -> Object {
-    if child.kind.holds_data() {
+    if child.holds_data() {
         return child;
     }
     let uid = observed.application().map(Object::uid).unwrap_or_default();

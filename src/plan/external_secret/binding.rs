@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::objects::names;
-use crate::plan::model::{Binding, Mount, pod};
+use crate::plan::model::{Access, Binding, Mount, pod};
 use crate::plan::spec::App;
 
-const PATH: &str = "/external-secret";
+const PATH: &str = names::SECRET_DIRECTORY;
 
 /// `decoded_keys` follow the content, which may lag the spec.
 pub fn of(app: &App, content: String, decoded_keys: &BTreeSet<String>) -> Binding {
@@ -19,7 +19,11 @@ pub fn of(app: &App, content: String, decoded_keys: &BTreeSet<String>) -> Bindin
     };
     if !pod::has_own_secret_volume(app.template(), app.name) {
         let volume = json!({"name": names::SECRET_VOLUME, "secret": {"secretName": secret.name}});
-        binding.mounts.push(Mount { volume, path: PATH });
+        binding.mounts.push(Mount {
+            volume,
+            path: PATH.into(),
+            access: Access::Read,
+        });
     }
     if app.external_secret.as_ref().is_some_and(|it| it.env) {
         binding.sources.push(secret);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Wait;
+use super::{Dependency, Intent, Wait};
 use crate::objects::Ref;
 
 #[derive(Clone, Default)]
@@ -18,13 +18,33 @@ pub struct Binding {
     pub wait: Option<Wait>,
     /// Set while the app is moving, and one of `sources` still leads to where it was.
     pub stand_in: Option<StandIn>,
+    /// The group that its volumes are given to, unless the pods name one.
+    pub group: Option<i64>,
+    /// Only one node at a time can mount its volumes.
+    pub needs_one_node: bool,
 }
 
-/// A volume that every container gets, to read.
+/// What planning a service gives.
+#[derive(Default)]
+pub struct ServicePlan {
+    pub intent: Intent,
+    pub binding: Dependency<Binding>,
+}
+
+/// A volume that every container gets.
 #[derive(Clone)]
 pub struct Mount {
     pub volume: Value,
-    pub path: &'static str,
+    pub path: String,
+    pub access: Access,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Access {
+    Read,
+    /// Only the file of this name is mounted, so that it hides nothing beside it.
+    ReadFile(String),
+    Write,
 }
 
 /// The Jobs that prepare a release get the Secret `next` wherever the app has `present`.

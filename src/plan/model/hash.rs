@@ -6,10 +6,15 @@ use sha2::{Digest, Sha256};
 
 /// HMAC-SHA256 of the value's JSON, cut to 64 bits. Without the key, it confirms no guess at the value.
 pub fn hash(key: &str, value: &impl Serialize) -> String {
+    hex(&derive(key, value)[..8])
+}
+
+/// The whole HMAC. With a random key, it is a random value for each `value`.
+pub fn derive(key: &str, value: &impl Serialize) -> [u8; 32] {
     let mut mac =
         Hmac::<Sha256>::new_from_slice(key.as_bytes()).expect("HMAC takes a key of any length");
     mac.update(&serde_json::to_vec(value).expect("plain data serializes"));
-    hex(&mac.finalize().into_bytes()[..8])
+    mac.finalize().into_bytes().into()
 }
 
 /// Stands for the name of a database or a login. Our shell and our SQL work it out too.
@@ -17,6 +22,6 @@ pub fn tag(name: &str) -> String {
     hex(&Sha256::digest(name)[..8])
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

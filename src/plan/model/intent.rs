@@ -51,9 +51,10 @@ impl Intent {
     /// The objects that this intent shields from pruning.
     pub fn kept(&self) -> impl Iterator<Item = &Ref> {
         self.children.iter().filter_map(|child| match child {
-            Child::Apply(desired) | Child::Run(desired) | Child::CreateOnce { desired, .. } => {
-                Some(&desired.target)
-            }
+            Child::Apply(desired)
+            | Child::Run(desired)
+            | Child::Fill { desired, .. }
+            | Child::CreateOnce { desired, .. } => Some(&desired.target),
             Child::Hold(target) | Child::Keep(target) => Some(target),
             Child::Edit { .. }
             | Child::Delete { .. }
@@ -73,6 +74,12 @@ pub enum Child {
     Run(Desired),
     /// Create it if it is absent, and never correct it.
     CreateOnce {
+        desired: Desired,
+        reason: &'static str,
+    },
+    /// Create a Secret, or give one that has no owner our labels and the keys that it lacks. No
+    /// value that it has is ever changed or removed.
+    Fill {
         desired: Desired,
         reason: &'static str,
     },

@@ -14,9 +14,9 @@ pub mod shape;
 mod view;
 mod wait;
 
-pub use binding::{Binding, Holds, Mount, StandIn, Tools};
+pub use binding::{Access, Binding, Holds, Mount, ServicePlan, StandIn, Tools};
 pub use fetch::{Fetch, FetchReason, Fetched, Request, Source};
-pub use hash::{hash, tag};
+pub use hash::{derive, hash, hex, tag};
 pub use intent::{Child, Dependency, Desired, Intent};
 pub use keys::Keys;
 pub use observed::Observed;

@@ -189,7 +189,7 @@ impl<'a> Observed<'a> {
             object.controlling_application() == Some(self.name)
                 && !self.owns(object)
                 && !object.is_deleting()
-                && !object.kind.holds_data()
+                && !object.holds_data()
         });
         // Workloads come first. If one has to stay, so does what it uses.
         self.up_to_first_failure(leftovers)

@@ -96,7 +96,7 @@ impl<'a> Observed<'a> {
 
     /// A child that holds data has no owner, so its labels are what make it ours.
     pub fn is_ours(&self, object: &Object) -> bool {
-        if object.kind.holds_data() {
+        if object.holds_data() {
             object.family() == Some(self.name)
         } else {
             self.owns(object)

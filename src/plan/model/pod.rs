@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMapEnvSource, EnvFromSource, SecretEnvSource};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Observed, Search};
 use crate::objects::{Kind, Object, PodState, Ref, entries, items, names};
@@ -86,6 +86,33 @@ pub fn containers(template: &Value) -> impl Iterator<Item = &Value> {
     init.chain(items(&template["spec"]["containers"]))
 }
 
+/// The claims that the template mounts.
+pub fn claims(template: &Value) -> impl Iterator<Item = Ref> {
+    let volumes = items(&template["spec"]["volumes"]).iter();
+    let names = volumes.filter_map(|it| it["persistentVolumeClaim"]["claimName"].as_str());
+    names.map(|name| Ref::new(Kind::PersistentVolumeClaim, name))
+}
+
+/// Has the pod share a node with all others that mount the app's volumes. The rule selects the pod
+/// itself too, and for such a rule the scheduler lets the first pod go anywhere.
+pub fn join_the_volumes_node(template: &mut Value, app: &str) {
+    template["metadata"]["labels"][names::VOLUMES_OF] = app.into();
+    add_affinity(template, REQUIRED, on_the_node_of(names::VOLUMES_OF, app));
+}
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+
+pub fn on_the_node_of(label: &str, value: &str) -> Value {
+    json!({"labelSelector": {"matchLabels": {label: value}}, "topologyKey": "kubernetes.io/hostname"})
+}
+
+/// `list` is [`REQUIRED`] or [`PREFERRED`].
+pub fn add_affinity(template: &mut Value, list: &str, rule: Value) {
+    let rules = &mut template["spec"]["affinity"]["podAffinity"][list];
+    *rules = [items(rules), &[rule]].concat().into();
+}
+
 /// The `envFrom` entry for a ConfigMap or a Secret.
 pub fn env_from(source: &Ref) -> EnvFromSource {
     let name = source.name.clone();
@@ -114,12 +141,22 @@ pub fn env_sources(template: &Value) -> impl Iterator<Item = Ref> {
 /// Every ConfigMap and Secret that the template names, anywhere.
 pub fn names_in(template: &Value) -> BTreeSet<Ref> {
     let mut found = BTreeSet::new();
-    collect_names("spec", &template["spec"], &mut found);
+    collect_names("spec", &template["spec"], true, &mut found);
+    found
+}
+
+/// Those of them that a pod cannot start without.
+pub fn required_names_in(template: &Value) -> BTreeSet<Ref> {
+    let mut found = BTreeSet::new();
+    collect_names("spec", &template["spec"], false, &mut found);
     found
 }
 
 /// `field` is the name that `value`, or the list that holds it, has in its parent.
-fn collect_names(field: &str, value: &Value, found: &mut BTreeSet<Ref>) {
+fn collect_names(field: &str, value: &Value, with_optional: bool, found: &mut BTreeSet<Ref>) {
+    if value["optional"] == true && !with_optional {
+        return;
+    }
     let kind = match field {
         _ if SECRET_FIELDS.contains(&field) => Some(Kind::Secret),
         "configMap" | "configMapRef" | "configMapKeyRef" => Some(Kind::ConfigMap),
@@ -132,10 +169,10 @@ fn collect_names(field: &str, value: &Value, found: &mut BTreeSet<Ref>) {
         found.insert(Ref::new(Kind::Secret, name));
     }
     for item in items(value) {
-        collect_names(field, item, found);
+        collect_names(field, item, with_optional, found);
     }
     for (field, value) in entries(value) {
-        collect_names(field, value, found);
+        collect_names(field, value, with_optional, found);
     }
 }
 

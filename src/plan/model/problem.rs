@@ -44,6 +44,10 @@ impl Problem {
         Self::new(ConditionType::DatabaseReady, reason, message)
     }
 
+    pub fn valkey(reason: Reason, message: impl Into<String>) -> Self {
+        Self::new(ConditionType::ValkeyReady, reason, message)
+    }
+
     pub fn backup(reason: Reason, message: impl Into<String>) -> Self {
         Self::new(ConditionType::BackupReady, reason, message)
     }
@@ -82,10 +86,10 @@ impl Problem {
         }
     }
 
-    /// A condition shows the first of its problems, but nothing may hide a loss of data.
+    /// A condition shows the first of its problems, but nothing may hide a loss of keys or data.
     pub fn shown_in(condition: ConditionType, problems: &[Self]) -> Option<&Self> {
         let its_own = problems.iter().filter(|it| it.condition == condition);
-        its_own.min_by_key(|it| it.reason != Reason::DataLost)
+        its_own.min_by_key(|it| (it.reason != Reason::KeyLost, it.reason != Reason::DataLost))
     }
 
     pub fn affects_ready(&self) -> bool {

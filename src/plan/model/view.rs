@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::{Fetched, Keys};
 use crate::api::Record;
-use crate::objects::{AppId, Kind, Object, Ref};
+use crate::objects::{AppId, Hidden, Kind, Object, Ref};
 
 /// What is known about one Application and the objects around it.
 #[derive(Clone, Debug)]
@@ -86,6 +86,8 @@ pub struct Inputs {
     pub now: Timestamp,
     /// Random values, used only if the Application has none stored.
     pub fresh: Keys,
+    /// One that is never stored. The user's generated keys are derived from it.
+    pub seed: Hidden<String>,
     pub fetched: Option<Fetched>,
     pub flags: Flags,
     /// Records of writes that the stored status does not hold yet.
@@ -101,6 +103,7 @@ pub struct Inputs {
 pub struct Flags {
     pub adopt: bool,
     pub rclone_image: String,
+    pub restic_image: String,
 }
 
 #[derive(Clone, Debug)]

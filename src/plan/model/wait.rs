@@ -12,6 +12,9 @@ pub enum Wait {
     /// With the StatefulSet or the Cluster.
     Database(Ref),
     StoppedDatabase,
+    Valkey(Ref),
+    /// A volume's claim that is still to be made.
+    Claim(Ref),
     /// For this much longer.
     Password(Duration),
     /// The Job's name is taken, or Jobs cannot be read.
@@ -47,6 +50,12 @@ impl Wait {
                 "for the database, since {server} is not ready with its present settings; \
                  `app-reconciler status -n {namespace}` with the app's name shows its pods"
             ),
+            Wait::Valkey(server) => format!(
+                "for Valkey, since {server} is not ready with its present settings; ValkeyReady says why"
+            ),
+            Wait::Claim(claim) => {
+                format!("until {claim} is made; if it cannot be, Synced says why")
+            }
             Wait::StoppedDatabase => "for the database, which is stopped; raise clustersize".into(),
             Wait::Password(_) => {
                 "up to two minutes for the new password to reach the database".into()

@@ -6,9 +6,9 @@ use super::data::Doubt;
 use super::history::Summary;
 use super::phase::{Phase, Step};
 use super::standing::Standing;
-use super::{schema, version};
+use super::{files, schema, version};
 use crate::api::{ConditionType, Ledger, Notice, NoticeReason, Reason, Release, ReleaseState};
-use crate::objects::names;
+use crate::objects::{Kind, names};
 use crate::plan::database::Loss;
 use crate::plan::job::{Job, State};
 use crate::plan::model::{Child, Desired, Impact, Intent, Problem, Wait};
@@ -16,6 +16,7 @@ use crate::plan::model::{Child, Desired, Impact, Intent, Problem, Wait};
 pub fn act(phase: &Phase, now: &Standing) -> Intent {
     let mut intent = Intent::of(now.data.intent.children.clone());
     intent.notices.clone_from(&now.data.intent.notices);
+    intent.append(files::marks(phase, now));
     intent.children.extend(writes(phase));
     intent.children.extend(standing_jobs(phase, now));
 
@@ -43,6 +44,7 @@ pub fn act(phase: &Phase, now: &Standing) -> Intent {
         downtime(phase, now),
         replaced(now),
         idle_restore(now),
+        queue_stays(now),
     ];
     intent.notices.extend(notices.into_iter().flatten());
     intent
@@ -60,8 +62,10 @@ fn writes(phase: &Phase) -> Vec<Child> {
             jobs.iter().flat_map(cancel).collect()
         }
         Phase::GivingUp { job, cause } => job.give_up(cause),
+        Phase::NotingFiles(notes) => notes.clone(),
         Phase::Checking(step)
         | Phase::Restoring(step)
+        | Phase::RestoringFiles(step)
         | Phase::AwaitingTables(step)
         | Phase::BackingUp(step)
         | Phase::Migrating(step) => match step {
@@ -133,6 +137,13 @@ fn report(phase: &Phase, now: &Standing) -> Report {
             of_the_data,
         ),
         Phase::Restoring(step) => working(now, step, "the restore is running", of_the_data),
+        Phase::RestoringFiles(step) => {
+            working(now, step, "the files are being restored", of_the_data)
+        }
+        Phase::NotingFiles(_) => Report {
+            problem: of_the_data("the restore of the files is ending".into()),
+            look_again: None,
+        },
         Phase::AwaitingTables(step) => working(now, step, "a Job waits for tables", of_the_data),
         Phase::BackingUp(step) => {
             let wait = Wait::Backup(names::migration_backup(now.app.name));
@@ -168,7 +179,7 @@ fn report(phase: &Phase, now: &Standing) -> Report {
 
 fn waiting(now: &Standing, wait: &Wait) -> Report {
     let for_what = wait.explain(now.observed.namespace());
-    let problem = if now.data.doubt.is_some() || now.must_stop {
+    let problem = if now.awaits_data() || now.must_stop {
         let who = if now.app.restore.is_some() {
             "the restore"
         } else {
@@ -299,6 +310,17 @@ fn downtime(phase: &Phase, now: &Standing) -> Option<Notice> {
                    before the backup until the migration has succeeded";
     (now.app.spec.stops_first() && has_pods && is_ahead)
         .then(|| Notice::new(NoticeReason::Downtime, message))
+}
+
+fn queue_stays(now: &Standing) -> Option<Notice> {
+    let has_a_queue = now
+        .observed
+        .own(&names::valkey(now.app.name, Kind::StatefulSet))
+        .is_some();
+    let has_served = now.history.last_rolled().is_some();
+    let message = "a restore leaves Valkey as it is, so queued jobs stay, and may be about rows that the backup lacks";
+    (has_a_queue && has_served && now.app.restore.is_some() && now.data.doubt.is_some())
+        .then(|| Notice::new(NoticeReason::Kept, message))
 }
 
 /// For a `restore` that names data which the database was not filled from.

@@ -5,6 +5,7 @@
 
 use serde_json::json;
 
+use super::keys::{self, BackupKeys};
 use crate::api::{MigrationMarks, Notice, NoticeReason};
 use crate::objects::{Ref, names};
 use crate::plan::app::pause;
@@ -31,6 +32,7 @@ pub struct DataStanding {
     pub is_just_restored: bool,
     /// What the backup's record says to have been migrated. It is known only at that moment.
     pub migrated: Option<MigrationMarks>,
+    pub keys: BackupKeys,
     /// For the status.
     pub result: Option<String>,
     /// Writes the note, and keeps the Jobs.
@@ -46,13 +48,13 @@ pub enum Doubt {
     WithoutPods,
 }
 
-pub fn standing(app: &App, observed: &Observed, wanted: &Wanted) -> DataStanding {
+pub fn standing(app: &App, observed: &Observed, wanted: &Wanted, hash_key: &str) -> DataStanding {
     if !wanted.provider.has_connection() {
         return DataStanding::default();
     }
     let loss = wanted.name.as_deref().and_then(|name| wanted.loss_of(name));
     let mut data = match wanted.name.as_deref() {
-        Some(name) => of_database(app, observed, wanted, name, loss),
+        Some(name) => of_database(app, observed, wanted, name, loss, hash_key),
         None => DataStanding {
             doubt: app.restore.as_ref().map(|_| Doubt::WhileServing),
             ..DataStanding::default()
@@ -77,6 +79,7 @@ fn of_database(
     wanted: &Wanted,
     name: &str,
     loss: Option<Loss>,
+    hash_key: &str,
 ) -> DataStanding {
     let noted = wanted.holder.note(&note_key(name));
     // The database may have been dropped since the app last used this name.
@@ -87,12 +90,17 @@ fn of_database(
             ..DataStanding::default()
         },
         (None, Some(_), Some(note)) if !is_coming_back => settled(app, observed, note),
-        _ => match finding(app, observed, wanted) {
+        _ => match finding(app, observed, wanted, hash_key) {
             Finding::HasTables => with_tables(app, observed, wanted, name),
             Finding::Restored { backup, remarks } => {
                 restored(app, observed, wanted, name, &backup, remarks)
             }
-            finding => in_doubt(app, observed, wanted, name, finding == Finding::Empty),
+            Finding::Keys(keys) => DataStanding {
+                keys,
+                ..in_doubt(app, observed, wanted, name, false)
+            },
+            Finding::Empty => in_doubt(app, observed, wanted, name, true),
+            Finding::Nothing => in_doubt(app, observed, wanted, name, false),
         },
     };
     data.is_refilled = loss.is_some() && data.doubt.is_none();
@@ -206,18 +214,23 @@ pub fn job_version(wanted: &Wanted) -> String {
 }
 
 pub fn sought(app: &App) -> String {
-    hash("", &app.database.as_ref().map(|it| &it.restore))
+    let keys = Vec::from_iter(app.spec.generated_secrets().iter().map(|it| &it.name));
+    hash("", &(app.database.as_ref().map(|it| &it.restore), keys))
 }
 
-#[derive(PartialEq)]
 enum Finding {
     Nothing,
+    /// The keys come first, whatever else the check has found.
+    Keys(BackupKeys),
     Empty,
     HasTables,
-    Restored { backup: String, remarks: Remarks },
+    Restored {
+        backup: String,
+        remarks: Remarks,
+    },
 }
 
-fn finding(app: &App, observed: &Observed, wanted: &Wanted) -> Finding {
+fn finding(app: &App, observed: &Observed, wanted: &Wanted, hash_key: &str) -> Finding {
     let last = Job::find(observed, &last_job(app));
     let is_past_the_check = last.is_some();
     let job = last.or_else(|| Job::find(observed, &names::restore_check(app.name)));
@@ -225,6 +238,14 @@ fn finding(app: &App, observed: &Observed, wanted: &Wanted) -> Finding {
     else {
         return Finding::Nothing;
     };
+    let has_sought_this = job.annotation(names::SOUGHT) == Some(&sought(app));
+    if !is_past_the_check && app.restore.is_some() && !app.spec.generated_secrets().is_empty() {
+        match keys::of(app, observed, &job, hash_key) {
+            _ if !has_sought_this => return Finding::Nothing,
+            BackupKeys::Settled => {}
+            keys => return Finding::Keys(keys),
+        }
+    }
     match report(observed, &job) {
         Some(Report::HasTables | Report::NothingLost) => Finding::HasTables,
         Some(Report::Restored { name, remarks }) => Finding::Restored {
@@ -232,9 +253,7 @@ fn finding(app: &App, observed: &Observed, wanted: &Wanted) -> Finding {
             remarks,
         },
         // One from before an edit to `restore` has not found that backup.
-        Some(Report::NoTables) if job.annotation(names::SOUGHT) == Some(&sought(app)) => {
-            Finding::Empty
-        }
+        Some(Report::NoTables) if has_sought_this => Finding::Empty,
         _ if is_past_the_check => Finding::Empty,
         _ => Finding::Nothing,
     }

@@ -7,6 +7,7 @@
 use serde_json::Value;
 
 use super::data::{self, Doubt, last_job};
+use super::keys::{self, BackupKeys};
 use super::phase::{Means, Phase, Step};
 use super::standing::Standing;
 use crate::api::Reason;
@@ -36,6 +37,12 @@ pub fn phase<'a>(now: &Standing<'a>, means: &Means) -> Phase<'a> {
         .is_some_and(|jobs| job.annotation(names::ATTEMPT) != Some(&attempt(now, jobs)));
     if is_edited || job.annotation(names::VERSION) != Some(&data::job_version(now.wanted)) {
         return start_over();
+    }
+    match &now.data.keys {
+        BackupKeys::Settled => {}
+        BackupKeys::Arriving(_) => return Phase::Checking(Step::Follow(job)),
+        BackupKeys::Outdated => return start_over(),
+        BackupKeys::Refused(problem) => return Phase::Stalled(problem.clone()),
     }
     let is_the_watch = last.is_some() && app.restore.is_none();
     let is_too_early = app.restore.is_some() && now.data.doubt == Some(Doubt::WhileServing);
@@ -148,7 +155,7 @@ fn source<'a>(now: &Standing<'a>) -> Result<Source<'a>, Problem> {
     Err(Problem::database(Reason::RestoreFailed, message).resting_on(claim, None))
 }
 
-fn missing_claim<'a>(now: &Standing<'a>) -> Option<&'a Ref> {
+pub(super) fn missing_claim<'a>(now: &Standing<'a>) -> Option<&'a Ref> {
     match &now.app.restore.as_ref()?.place {
         Place::Claim(claim) if now.observed.read(claim).is_none() => Some(claim),
         Place::Claim(_) | Place::Remote { .. } => None,
@@ -199,11 +206,14 @@ fn step<'a>(now: &Standing, means: &Means, jobs: &Jobs, target: Ref, template: V
 fn job(now: &Standing, jobs: &Jobs, target: Ref, template: Value) -> Desired {
     let (version, attempt) = (data::job_version(now.wanted), attempt(now, jobs));
     let sought = data::sought(now.app);
-    let notes = [
+    let has_keys = !now.app.spec.generated_secrets().is_empty();
+    let keys = has_keys.then(|| keys::as_they_are(now.observed, now.hash_key));
+    let mut notes = vec![
         (names::VERSION, &*version),
         (names::ATTEMPT, &*attempt),
         (names::SOUGHT, &*sought),
     ];
+    notes.extend(keys.as_deref().map(|it| (names::KEYS, it)));
     once(target, restore_spec(), template, &notes)
 }
 
@@ -218,6 +228,9 @@ fn attempt(now: &Standing, jobs: &Jobs) -> String {
     let mut attempt = hash("", &(pods, settings));
     if missing_claim(now).is_some() {
         attempt = hash("", &(attempt, "no claim"));
+    }
+    if !now.app.spec.generated_secrets().is_empty() {
+        attempt = hash("", &(attempt, data::sought(now.app)));
     }
     if let Some(login) = jobs.login() {
         attempt = hash("", &(attempt, login));

@@ -119,7 +119,7 @@ impl History {
 
     fn follow_the_spec(&mut self, observed: &Observed, wish: &Wish) {
         let app = wish.app;
-        let template = hash("", &(app.template(), wish.database_name));
+        let template = hash("", &(app.template_and_files(), wish.database_name));
         let command = app
             .spec
             .migrate

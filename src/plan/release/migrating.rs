@@ -186,7 +186,7 @@ fn obstacle<'m>(now: &Standing, means: &Means<'m>) -> Result<&'m Value, Wait> {
         return Err(Wait::JobName(taken));
     }
     let template = means.template.ok_or(Wait::Settings)?;
-    if let Some(wait) = means.wait_for_database() {
+    if let Some(wait) = means.wait_for_servers() {
         return Err(wait);
     }
     if let Some(time) = database::time_for_password(observed) {

@@ -7,6 +7,7 @@ use super::version::Version;
 use crate::api::Migrate;
 use crate::objects::names;
 use crate::plan::app::command::Command;
+use crate::plan::app::own_claims;
 use crate::plan::backup::Jobs;
 use crate::plan::job::{Ending, Job, fail_on_eviction, fail_on_exit, once};
 use crate::plan::model::shape::shape_one_of_several;
@@ -40,8 +41,9 @@ pub fn build(
     if let Some(jobs) = dumps {
         jobs.add_lock(observed.name, &mut template);
     }
-    let template =
+    let mut template =
         shape_one_of_several(template, spec.template.as_deref(), &[names::LOCK_CONTAINER]);
+    own_claims::follow_the_app(observed, &mut template);
 
     let timeout = migration_timeout(spec).expect("the spec was checked");
     let job = JobSpec {

@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::data::Doubt;
 use super::standing::Standing;
-use super::{filling, migrating};
+use super::{files, filling, migrating};
 use crate::api::ReleaseState;
 use crate::objects::Ref;
 use crate::plan::app::{Pods, pause};
 use crate::plan::backup::Jobs;
 use crate::plan::job::{Job, State};
-use crate::plan::model::{Binding, Dependency, Desired, Problem, StandIn, Wait, pod};
+use crate::plan::model::{Binding, Child, Dependency, Desired, Problem, StandIn, Wait, pod};
 
 pub enum Phase<'a> {
     Waiting(Wait),
@@ -21,6 +21,9 @@ pub enum Phase<'a> {
     /// A Job looks whether the database has tables.
     Checking(Step<'a>),
     Restoring(Step<'a>),
+    RestoringFiles(Step<'a>),
+    /// That has ended, and these notes on the claims say so.
+    NotingFiles(Vec<Child>),
     /// The data is lost, and the spec names none to restore.
     AwaitingTables(Step<'a>),
     BackingUp(Step<'a>),
@@ -45,6 +48,7 @@ pub enum Step<'a> {
 /// What the services have given to the release.
 pub struct Means<'a> {
     pub database: &'a Dependency<Binding>,
+    pub services: &'a [Dependency<Binding>],
     /// The app's pod template with every binding. None while one cannot be had.
     pub template: Option<&'a Value>,
     pub jobs: Option<&'a Jobs<'a>>,
@@ -53,12 +57,12 @@ pub struct Means<'a> {
 /// The first rule that applies decides. A migration that has started comes before all else, since
 /// nothing may interrupt it. The data comes before the version, since that has to be migrated on it.
 pub fn phase<'a>(now: &Standing<'a>, means: &Means) -> Phase<'a> {
-    let is_ready_to_roll = now.data.doubt.is_none() && !now.migrated.is_due && !now.must_stop;
+    let is_ready_to_roll = !now.awaits_data() && !now.migrated.is_due && !now.must_stop;
 
     if let Some(job) = now.unfinished_migration() {
         let is_wanted = now.is_the_due_migration(job) && !now.must_stop;
-        let database_changes = means.database.ready().is_some_and(|it| it.wait.is_some());
-        if job.state == State::NotStarted && (!is_wanted || database_changes) {
+        let a_server_changes = means.wait_for_servers().is_some();
+        if job.state == State::NotStarted && (!is_wanted || a_server_changes) {
             return Phase::Cancelling(vec![job.clone()]);
         }
         if is_wanted {
@@ -74,6 +78,9 @@ pub fn phase<'a>(now: &Standing<'a>, means: &Means) -> Phase<'a> {
     }
     if now.data.doubt.is_some() {
         return filling::phase(now, means);
+    }
+    if !now.unfilled.is_empty() {
+        return files::phase(now, means);
     }
     match (&now.version, means.template) {
         (Some(version), _) if now.migrated.is_due => migrating::phase(now, means, version),
@@ -126,7 +133,10 @@ impl Phase<'_> {
                 ReleaseState::Waiting
             }
             Phase::Stopping(_) => ReleaseState::Stopping,
-            Phase::Checking(_) | Phase::Restoring(_) => ReleaseState::Restoring,
+            Phase::Checking(_)
+            | Phase::Restoring(_)
+            | Phase::RestoringFiles(_)
+            | Phase::NotingFiles(_) => ReleaseState::Restoring,
             Phase::BackingUp(_) => ReleaseState::BackingUp,
             Phase::Migrating(_) => ReleaseState::Migrating,
             Phase::GivingUp { .. } | Phase::Stalled(_) => ReleaseState::Failed,
@@ -142,6 +152,12 @@ impl Means<'_> {
             Dependency::Ready(binding) => binding.wait.clone(),
             Dependency::Blocked => Some(Wait::Settings),
         }
+    }
+
+    /// For the first of them that is to serve, and does not yet with the settings that pods would get.
+    pub(super) fn wait_for_servers(&self) -> Option<Wait> {
+        let mut bindings = [self.database].into_iter().chain(self.services);
+        bindings.find_map(|it| it.ready()?.wait.clone())
     }
 
     /// Leads a Job to the database that the app is moving to, by whatever way its pod names the

@@ -4,21 +4,28 @@ use k8s_openapi::api::batch::v1::JobStatus;
 use k8s_openapi::jiff::Timestamp;
 
 use super::data::{self, DataStanding, Doubt};
+use super::files;
 use super::history::{History, Wish};
+use super::keys::BackupKeys;
 use super::version::{Migrated, Version};
 use crate::api::{Ledger, MigrationResult};
 use crate::objects::{Object, Ref, Rollout, names};
 use crate::plan::app::{self, pause};
 use crate::plan::database::{Loss, Wanted, ledger};
+use crate::plan::generated;
 use crate::plan::job::Job;
 use crate::plan::model::{Holds, Observed, hash, pod};
 use crate::plan::spec::App;
+use crate::plan::volumes::Volume;
 
 pub struct Standing<'a> {
     pub(super) app: &'a App<'a>,
     pub(super) observed: &'a Observed<'a>,
     pub(super) wanted: &'a Wanted<'a>,
+    pub(super) hash_key: &'a str,
     pub data: DataStanding,
+    /// The volumes that a restore has to fill.
+    pub(super) unfilled: Vec<Volume<'a>>,
     /// None without `migrate`.
     pub(super) version: Option<Version>,
     pub migrated: Migrated,
@@ -34,8 +41,14 @@ pub struct Standing<'a> {
 }
 
 impl<'a> Standing<'a> {
-    pub fn of(app: &'a App<'a>, observed: &'a Observed<'a>, wanted: &'a Wanted<'a>) -> Self {
-        let data = data::standing(app, observed, wanted);
+    pub fn of(
+        app: &'a App<'a>,
+        observed: &'a Observed<'a>,
+        wanted: &'a Wanted<'a>,
+        hash_key: &'a str,
+    ) -> Self {
+        let data = data::standing(app, observed, wanted, hash_key);
+        let unfilled = files::due(app, observed, wanted, &data);
         let version = Version::of(app, wanted.id(), data.backup.as_deref());
         let job = migration_job(app, observed);
         let migrated = Migrated::of(
@@ -69,7 +82,9 @@ impl<'a> Standing<'a> {
             app,
             observed,
             wanted,
+            hash_key,
             data,
+            unfilled,
             version,
             migrated,
             job,
@@ -78,8 +93,9 @@ impl<'a> Standing<'a> {
             must_stop: false,
             in_the_way: None,
         };
-        standing.must_stop =
-            standing.data.doubt == Some(Doubt::WithoutPods) || standing.is_serving_lost_data();
+        standing.must_stop = standing.data.doubt == Some(Doubt::WithoutPods)
+            || standing.is_serving_lost_data()
+            || files::is_any_in_use(observed, &standing.unfilled);
         if standing.must_stop {
             standing.in_the_way = standing.what_still_runs();
         }
@@ -94,14 +110,39 @@ impl<'a> Standing<'a> {
             .is_some();
         let is_moving =
             self.wanted.name_in_force.is_some() && self.wanted.name_in_force != self.wanted.name;
-        let is_unprepared = self.migrated.is_due || self.data.doubt.is_some();
+        let is_unprepared = self.migrated.is_due || self.awaits_data();
         // The check looks into the last database too.
         let is_compared = self.data.loss == Some(Loss::Moved) && self.app.restore.is_none();
         Holds {
             credentials: self.in_the_way.is_some(),
             password: self.password_waits(can_roll),
             name: is_moving && (is_compared || has_pods && is_unprepared && !self.must_stop),
-            server: self.unfinished_migration().map(Job::to_ref),
+            server: self.migration_to_spare(),
+        }
+    }
+
+    /// Whether the rows or the files are still to be found, or restored.
+    pub fn awaits_data(&self) -> bool {
+        self.data.doubt.is_some() || !self.unfilled.is_empty()
+    }
+
+    /// Whether pods still have to go, because of the data that they would find.
+    pub fn is_stopping(&self) -> bool {
+        self.in_the_way.is_some()
+    }
+
+    /// No server that this migration may be using restarts under it.
+    pub fn migration_to_spare(&self) -> Option<Ref> {
+        self.unfinished_migration().map(Job::to_ref)
+    }
+
+    pub fn orders_for_keys(&self) -> generated::Orders<'_> {
+        generated::Orders {
+            may_make: self.data.doubt.is_none(),
+            recovered: match &self.data.keys {
+                BackupKeys::Arriving(keys) => Some(keys),
+                _ => None,
+            },
         }
     }
 
@@ -120,7 +161,7 @@ impl<'a> Standing<'a> {
         }
         let rollouts: Vec<Rollout> = app::deployments(self.observed).map(Rollout::of).collect();
         let is_steady = can_roll
-            && self.data.doubt.is_none()
+            && !self.awaits_data()
             && !self.migrated.is_due
             && self.history.is_newest_rolled()
             && rollouts.iter().all(Rollout::is_up_to_date);

@@ -34,7 +34,14 @@ impl Version {
             ..spec.clone()
         };
         let id_with = |backup_first: Option<bool>| {
-            let id = hash("", &(app.template(), migrate_with(backup_first), database));
+            let id = hash(
+                "",
+                &(
+                    app.template_and_files(),
+                    migrate_with(backup_first),
+                    database,
+                ),
+            );
             match backup {
                 Some(backup) => hash("", &(id, backup)),
                 None => id,
@@ -55,7 +62,7 @@ impl Version {
             own_programs,
         );
         let marks = MigrationMarks {
-            version: hash("", &(app.template(), migrate_with(None))),
+            version: hash("", &(app.template_and_files(), migrate_with(None))),
             images: hash("", &program),
         };
         let database = hash("", &(database, backup));

@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 use super::commands::check_schedule;
 use super::database::check_size;
 use super::object_name;
-use crate::api::{Backup, DatabaseSpec, Restore, given, given_size};
+use crate::api::{Backup, BackupKeys, DatabaseSpec, Restore, given, given_size};
 use crate::objects::{AppId, Kind, Ref, backup_file, names};
 
 const DEFAULT_KEEP: i32 = 7;
@@ -26,6 +26,7 @@ pub struct Backups {
     pub keep: i32,
     pub keep_releases: i32,
     pub verify: bool,
+    pub keys: Option<BackupKeys>,
     pub place: Place,
     /// Of the claim. None for the default.
     pub size: Option<String>,
@@ -39,6 +40,7 @@ pub struct Origin {
     pub before: Option<Timestamp>,
     /// The one to take, by its path below the folder of its Application.
     pub file: Option<String>,
+    pub declines_keys: bool,
 }
 
 pub fn backups(app: &AppId, database: &DatabaseSpec) -> Result<Option<Backups>, String> {
@@ -89,6 +91,7 @@ fn read_backup(app: &AppId, spec: &Backup) -> Result<Backups, String> {
         keep,
         keep_releases,
         verify: spec.verify.unwrap_or(true),
+        keys: spec.keys,
         place,
         size,
     })
@@ -137,6 +140,7 @@ fn read_restore(app: &AppId, spec: &Restore, own_place: Option<&Place>) -> Resul
         of,
         before,
         file,
+        declines_keys: spec.new_keys == Some(true),
     })
 }
 

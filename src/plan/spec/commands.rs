@@ -56,7 +56,7 @@ fn timeout(text: &Option<String>) -> Result<Option<Duration>, &'static str> {
     }
 }
 
-fn check_names<'a>(list: &str, all: impl Iterator<Item = &'a String>) -> Result<(), String> {
+pub fn check_names<'a>(list: &str, all: impl Iterator<Item = &'a String>) -> Result<(), String> {
     let mut seen = BTreeSet::new();
     for (index, name) in all.enumerate() {
         let field = format!("spec.{list}[{index}].name");

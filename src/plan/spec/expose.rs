@@ -16,6 +16,7 @@ pub fn check(expose: &Expose, template: &Value) -> Result<(), String> {
     let service = service::spec(expose, template)?;
     check_route(expose)?;
     check_hosts(&expose.hosts)?;
+    check_path(expose.path())?;
     if !expose.hosts.is_empty() && service::http_port(&service).is_none() {
         return Err(
             "spec.expose.hosts are routed to the Service's first port: put a TCP port first".into(),
@@ -105,6 +106,17 @@ fn check_hosts(hosts: &[String]) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Ingress controllers put it into their own configuration, and some would read it as a pattern.
+fn check_path(path: &str) -> Result<(), String> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/-_.~".contains(c);
+    if path == "/" || super::mounts::is_clean(path) && path.chars().all(is_plain) {
+        return Ok(());
+    }
+    Err("spec.expose.path: give a prefix such as /api, with letters, digits, '-', '_', '.' and '~' \
+         between its slashes. It covers all that is below it, so it needs no pattern"
+        .into())
 }
 
 fn is_host(host: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{App, never_comes};
 use crate::api::{Notice, NoticeReason, given};
-use crate::objects::names;
+use crate::objects::{items, names};
 use crate::plan::model::pod;
 
 impl App<'_> {
@@ -62,9 +62,44 @@ impl App<'_> {
                 names::LOCK_CONTAINER
             ));
         }
+        messages.extend(self.idle_fields_of_services());
         messages
             .into_iter()
             .map(|message| Notice::new(NoticeReason::NoEffect, message))
             .collect()
+    }
+
+    fn idle_fields_of_services(&self) -> Vec<String> {
+        let spec = &self.spec;
+        let mut idle: Vec<(String, &str)> = Vec::new();
+        if spec.valkey.as_ref().is_some_and(|it| it.enable.is_none()) {
+            idle.push(("valkey".into(), "spec.valkey.enable is not true"));
+        }
+        if spec.generated_secrets().is_empty() {
+            const CAUSE: &str = "there are no generatedSecrets";
+            if self.backups.as_ref().is_some_and(|it| it.keys.is_some()) {
+                idle.push(("database.spec.backup.keys".into(), CAUSE));
+            }
+            if self.restore.as_ref().is_some_and(|it| it.declines_keys) {
+                idle.push(("database.spec.restore.newKeys".into(), CAUSE));
+            }
+        }
+        if spec
+            .expose
+            .as_ref()
+            .is_some_and(|it| it.path() != "/" && it.hosts.is_empty())
+        {
+            idle.push(("expose.path".into(), "there are no expose.hosts"));
+        }
+        let variables = items(&self.template()["spec"]["containers"][0]["env"]);
+        for (index, key) in spec.generated_secrets().iter().enumerate() {
+            if variables.iter().any(|it| it["name"] == key.name.as_str()) {
+                let cause =
+                    "the template's first container has a variable of that name, which wins";
+                idle.push((format!("generatedSecrets[{index}]"), cause));
+            }
+        }
+        let sentence = |(field, cause)| format!("spec.{field} has no effect, because {cause}");
+        idle.into_iter().map(sentence).collect()
     }
 }

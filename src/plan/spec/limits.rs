@@ -4,11 +4,15 @@
 use serde_json::Value;
 
 use super::shapes;
-use crate::objects::items;
+use crate::objects::{entries, items};
 
 const MOST_CONTAINERS: usize = 100;
 /// Of workers, and of scheduled jobs. The CRD has this limit too.
 const MOST_PER_LIST: usize = 64;
+const MOST_KEYS: usize = 32;
+const MOST_VOLUMES: usize = 16;
+const MOST_FILES: usize = 64;
+const LARGEST_FILES_KIB: usize = 256;
 /// Every workload gets a copy of each of these.
 const LARGEST_KIB: [(&str, usize); 2] = [("template", 128), ("commonMetadata", 32)];
 /// Of a template that is merged over ours.
@@ -39,7 +43,9 @@ pub fn check(spec: &Value) -> Result<(), String> {
         workloads += count;
     }
 
-    let mut each_copy = containers * added_to_a_container(spec);
+    check_services(spec)?;
+
+    let mut each_copy = containers * (added_to_a_container(spec) + mounts_of_a_container(spec));
     for (field, most_kib) in LARGEST_KIB {
         let bytes = spec[field].to_string().len();
         let kib = bytes.div_ceil(1024);
@@ -69,6 +75,53 @@ pub fn check(spec: &Value) -> Result<(), String> {
         ));
     }
     Ok(())
+}
+
+fn check_services(spec: &Value) -> Result<(), String> {
+    let counts = [
+        (
+            "generatedSecrets",
+            items(&spec["generatedSecrets"]).len(),
+            MOST_KEYS,
+            "derive the others from one",
+        ),
+        (
+            "volumes",
+            items(&spec["volumes"]).len(),
+            MOST_VOLUMES,
+            "put several folders on one",
+        ),
+        (
+            "files",
+            entries(&spec["files"]).count(),
+            MOST_FILES,
+            "put the others into the image",
+        ),
+    ];
+    for (field, count, most, fix) in counts {
+        if count > most {
+            return Err(format!(
+                "spec.{field} has {count} entries, and the limit is {most}; {fix}"
+            ));
+        }
+    }
+    let texts = entries(&spec["files"]).filter_map(|(_, text)| text.as_str());
+    let kib = texts.map(str::len).sum::<usize>().div_ceil(1024);
+    if kib > LARGEST_FILES_KIB {
+        return Err(format!(
+            "spec.files has {kib} KiB of text, and the limit is {LARGEST_FILES_KIB} KiB; put large files into the image"
+        ));
+    }
+    Ok(())
+}
+
+/// About how many bytes the mounts of `volumes` and `files` take.
+fn mounts_of_a_container(spec: &Value) -> usize {
+    let volumes = items(&spec["volumes"])
+        .iter()
+        .filter_map(|it| it["mountPath"].as_str());
+    let files = entries(&spec["files"]).map(|(path, _)| path.as_str());
+    volumes.chain(files).map(|path| 100 + path.len()).sum()
 }
 
 /// About how many bytes of sources, mounts and variables.
@@ -113,6 +166,10 @@ mod tests {
             spec
         };
         let merged = |bytes: usize, workers: usize| json!({"workers": vec![json!({"template": "x".repeat(bytes - 2)}); workers]});
+        let files = |count: usize, bytes: usize| {
+            let file = |index| (format!("/{index}"), "x".repeat(bytes));
+            json!({"files": Value::from_iter((0..count).map(file))})
+        };
         let jobs = |count| json!({"cronJobs": maps(count)});
         for (within, beyond, limit) in [
             (
@@ -154,6 +211,26 @@ mod tests {
                 merged(32 << 10, 15),
                 merged(32 << 10, 16),
                 "the limit is 512 KiB",
+            ),
+            (
+                json!({"generatedSecrets": maps(32)}),
+                json!({"generatedSecrets": maps(33)}),
+                "the limit is 32",
+            ),
+            (
+                json!({"volumes": maps(16)}),
+                json!({"volumes": maps(17)}),
+                "the limit is 16",
+            ),
+            (
+                files(64, 1),
+                files(65, 1),
+                "files has 65 entries, and the limit is 64",
+            ),
+            (
+                files(1, 256 << 10),
+                files(1, (256 << 10) + 1),
+                "the limit is 256 KiB",
             ),
             (decoding(10), decoding(200), "the limit is 512 KiB"),
         ] {

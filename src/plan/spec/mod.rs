@@ -6,18 +6,23 @@ mod commands;
 mod database;
 mod expose;
 mod external_secret;
+mod generated_secrets;
 mod idle_fields;
 mod limits;
 mod metadata;
+mod mounts;
 mod nulls;
 mod schedule;
 pub mod service;
 mod settings;
 mod shapes;
 mod template;
+mod valkey;
+
+use std::borrow::Cow;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub use backup::{Backups, Origin, Place};
 pub use commands::{migration_timeout, run_timeout};
@@ -59,14 +64,18 @@ impl<'a> App<'a> {
         let database = spec.database.clone().unwrap_or_default();
         let is_enabled = database.enable == Some(true);
         let database = database.spec.unwrap_or_default();
-        check_name(name, is_enabled, spec.expose.is_some())?;
+        check_name(
+            name,
+            is_enabled || spec.valkey().is_some(),
+            spec.expose.is_some(),
+        )?;
         if spec.replicas.is_some_and(i32::is_negative) {
             return Err("spec.replicas cannot be negative".into());
         }
         commands::check(name, &spec)?;
         let settings = settings::read(name, &database);
         let (mut backups, mut restore) = (None, None);
-        let settings = if is_enabled {
+        let settings: Vec<Setting> = if is_enabled {
             let id = AppId::new(object.namespace(), name);
             let with_path = |cause: String| format!("spec.database.spec.{cause}");
             database::check(&database).map_err(with_path)?;
@@ -82,6 +91,12 @@ impl<'a> App<'a> {
                         give spec.database.spec.backup, or remove backupFirst"
                 .into());
         }
+        generated_secrets::check(&spec, is_enabled, backups.as_ref())?;
+        mounts::check(&spec)?;
+        if let Some(valkey) = spec.valkey() {
+            valkey::check(valkey).map_err(|cause| format!("spec.valkey.{cause}"))?;
+        }
+        settings::check_names(name, &spec, &settings)?;
         if let Some(expose) = &spec.expose {
             expose::check(expose, &spec.template)?;
         }
@@ -142,6 +157,14 @@ impl<'a> App<'a> {
         &self.spec.template
     }
 
+    /// What the user gives of a version. Stored hashes from before there were `files` still hold.
+    pub fn template_and_files(&self) -> Cow<'_, Value> {
+        match self.spec.files() {
+            Some(files) => Cow::Owned(json!([self.template(), files])),
+            None => Cow::Borrowed(self.template()),
+        }
+    }
+
     /// The user's own objects that the database's settings name.
     pub fn references(&self) -> impl Iterator<Item = &Ref> {
         let references = self.settings.iter().filter(|it| it.data.is_none());
@@ -167,9 +190,9 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
 }
 
 /// The CRD's rules again, for files and for objects that were stored before it was installed.
-fn check_name(name: &str, has_database: bool, is_exposed: bool) -> Result<(), String> {
+fn check_name(name: &str, has_server: bool, is_exposed: bool) -> Result<(), String> {
     object_name(Kind::Application, name).map_err(|cause| format!("metadata.name {cause}"))?;
-    let limit = if has_database { 40 } else { 63 };
+    let limit = if has_server { 40 } else { 63 };
     if name.len() > limit {
         return Err(format!(
             "metadata.name is too long for its children: use at most {limit} characters"
@@ -177,7 +200,7 @@ fn check_name(name: &str, has_database: bool, is_exposed: bool) -> Result<(), St
     }
     let starts_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
     let suits_a_service = starts_with_letter && !name.contains('.');
-    if (has_database || is_exposed) && !suits_a_service {
+    if (has_server || is_exposed) && !suits_a_service {
         return Err(
             "metadata.name becomes a Service's name: start it with a letter and use no dots".into(),
         );

@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::object_name;
-use crate::api::{DatabaseSpec, Embedded, given};
+use crate::api::{ApplicationSpec, DatabaseSpec, Embedded, given};
 use crate::objects::{Data, Kind, Ref, names};
 
 pub struct Setting {
@@ -28,6 +28,23 @@ pub fn read(app: &str, database: &DatabaseSpec) -> Vec<Result<Setting, String>> 
             .transpose()
     };
     fields.into_iter().filter_map(read_field).collect()
+}
+
+/// These two names are free for as long as the app has no use for them.
+pub fn check_names(app: &str, spec: &ApplicationSpec, settings: &[Setting]) -> Result<(), String> {
+    let keys = spec
+        .generated_secrets()
+        .first()
+        .map(|_| names::generated(app));
+    let valkey = spec.valkey().map(|_| names::valkey(app, Kind::Secret));
+    let mut ours = keys.into_iter().chain(valkey);
+    match ours.find(|child| settings.iter().any(|it| it.target == *child)) {
+        Some(child) => Err(format!(
+            "spec.database.spec.secret: {} is the name of another child; use a different one",
+            child.name
+        )),
+        None => Ok(()),
+    }
 }
 
 /// `has_jobs` says whether the database has a backup or a restore.

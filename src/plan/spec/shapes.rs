@@ -9,6 +9,7 @@ use crate::plan::model::shape::{merge_key, shape};
 const DATABASE: &str = "/database/spec/template";
 const BACKUP: &str = "/database/spec/backup/template";
 const MIGRATE: &str = "/migrate/template";
+const VALKEY: &str = "/valkey/template";
 
 /// What decides which data the server opens, and with which login. Each volume is mounted at its name.
 const SERVER_VARIABLES: [&str; 5] = [
@@ -22,7 +23,7 @@ const SERVER_VOLUMES: [&str; 3] = ["data", "scripts", "login"];
 
 /// Where the spec has such templates, as JSON pointers.
 pub fn pointers(spec: &Value) -> Vec<String> {
-    let mut pointers = Vec::from([MIGRATE, DATABASE, BACKUP].map(String::from));
+    let mut pointers = Vec::from([MIGRATE, DATABASE, BACKUP, VALKEY].map(String::from));
     for list in ["workers", "cronJobs"] {
         let indexes = 0..items(&spec[list]).len();
         pointers.extend(indexes.map(|index| format!("/{list}/{index}/template")));
@@ -73,7 +74,10 @@ fn check_one(spec: &Value, pointer: &str, patch: &Value) -> Result<(), String> {
         check_storage(patch)?;
     }
     if pointer == MIGRATE {
-        check_mounts(&spec["template"], patch)?;
+        check_mounts(spec, patch)?;
+    }
+    if pointer == VALKEY {
+        check_valkey(patch)?;
     }
     Ok(())
 }
@@ -93,6 +97,7 @@ fn outline(spec: &Value, pointer: &str) -> Value {
             let volumes = SERVER_VOLUMES.map(|name| json!({"name": name, "ours": true}));
             json!({"containers": [server], "volumes": volumes})
         }
+        VALKEY => json!({"containers": [named(names::VALKEY_CONTAINER)]}),
         BACKUP => json!({
             "initContainers": names::FIRST_STEPS.map(named),
             "containers": names::LAST_STEPS.map(named),
@@ -121,6 +126,8 @@ fn check_form(patch: &Value) -> Result<(), String> {
         "/metadata/labels",
         "/metadata/annotations",
         "/spec",
+        "/spec/affinity",
+        "/spec/affinity/podAffinity",
     ] {
         if patch
             .pointer(map)
@@ -191,15 +198,11 @@ fn check_containers(ours: &Value, shaped: &Value) -> Result<(), String> {
 }
 
 /// The server would refuse the Job too, but only once an app has been stopped for it.
-fn check_mounts(app: &Value, patch: &Value) -> Result<(), String> {
-    let volumes = [app, patch]
-        .map(|it| items(&it["spec"]["volumes"]))
-        .concat();
-    let exists = |name: &str| {
-        let is_ours = [names::SECRET_VOLUME, names::AUTHORITY_VOLUME].contains(&name)
-            || name.starts_with(names::PROGRAM);
-        is_ours || volumes.iter().any(|it| it["name"] == name)
-    };
+fn check_mounts(spec: &Value, patch: &Value) -> Result<(), String> {
+    let lists = [&spec["template"]["spec"], &patch["spec"], spec];
+    let volumes = lists.map(|it| items(&it["volumes"])).concat();
+    let exists =
+        |name: &str| names::is_our_volume(name) || volumes.iter().any(|it| it["name"] == name);
     let mounts = pod::containers(patch).flat_map(|it| items(&it["volumeMounts"]));
     match mounts
         .filter_map(|it| it["name"].as_str())
@@ -215,7 +218,7 @@ fn check_mounts(app: &Value, patch: &Value) -> Result<(), String> {
 /// Either could send the backups to a place that goes with the pod.
 fn check_storage(patch: &Value) -> Result<(), String> {
     const FIX: &str = "remove that, and choose the place with backup.remote";
-    for name in ["backups", "own-backups", "scripts"] {
+    for name in ["backups", "own-backups", "scripts", "keys", "volumes"] {
         let mut mounts = pod::containers(patch).flat_map(|it| items(&it["volumeMounts"]));
         let covers_it = |mount: &Value| first_folder(mount) == Some(name);
         if items(&patch["spec"]["volumes"])
@@ -236,6 +239,37 @@ fn check_storage(patch: &Value) -> Result<(), String> {
         )),
         None => Ok(()),
     }
+}
+
+/// Any of these could start the server with no password, or on no data.
+fn check_valkey(patch: &Value) -> Result<(), String> {
+    let containers = items(&patch["spec"]["containers"]).iter();
+    for server in containers.filter(|it| it["name"] == names::VALKEY_CONTAINER) {
+        let mut fields = entries(server);
+        if fields.any(|(field, _)| field == "command" || field == "args") {
+            return Err(" cannot change the server's command or args; use parameters".into());
+        }
+        if server.get("env") == Some(&Value::Null)
+            || items(&server["env"])
+                .iter()
+                .any(|it| it["name"] == "REDIS_PASSWORD")
+        {
+            return Err(" cannot change the server's variable REDIS_PASSWORD; remove that".into());
+        }
+        let mut mounts = items(&server["volumeMounts"]).iter();
+        if server.get("volumeMounts") == Some(&Value::Null)
+            || mounts.any(|it| first_folder(it) == Some("data"))
+        {
+            return Err(" cannot change the mount at /data; remove that".into());
+        }
+    }
+    if items(&patch["spec"]["volumes"])
+        .iter()
+        .any(|it| it["name"] == "data")
+    {
+        return Err(" cannot change the volume data; remove that".into());
+    }
+    Ok(())
 }
 
 fn first_folder(mount: &Value) -> Option<&str> {

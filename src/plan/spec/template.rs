@@ -17,6 +17,9 @@ pub fn check(template: &Value) -> Result<(), String> {
     check_map("metadata", metadata)?;
     check_map("metadata.labels", &metadata["labels"])?;
     check_map("metadata.annotations", &metadata["annotations"])?;
+    check_map("spec.securityContext", &pod["securityContext"])?;
+    check_map("spec.affinity", &pod["affinity"])?;
+    check_map("spec.affinity.podAffinity", &pod["affinity"]["podAffinity"])?;
     check_list("spec.volumes", &pod["volumes"])?;
     for group in ["initContainers", "containers"] {
         check_list(&format!("spec.{group}"), &pod[group])?;

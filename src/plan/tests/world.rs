@@ -56,6 +56,7 @@ impl World {
         let inputs = Inputs {
             now: Timestamp::UNIX_EPOCH,
             fresh: Keys::from_fn(|| values.next().unwrap()),
+            seed: Hidden("seed".into()),
             fetched: None,
             flags: Flags::default(),
             written: BTreeMap::new(),

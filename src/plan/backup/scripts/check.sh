@@ -4,13 +4,19 @@
 
 # shellcheck source=src/plan/backup/scripts/client.sh
 source "$(dirname "$0")/client.sh"
+# shellcheck source=src/plan/backup/scripts/compare-keys.sh
+source "$scripts/compare-keys.sh"
+
+fail_as_the_search_did() {
+  cat "$WORK/failure.log" >&2
+  cat "$WORK/failure.result" >"$RESULT"
+  exit "$(<"$WORK/failure")"
+}
 
 require_backup() {
   local version
   if [[ -e $WORK/failure ]]; then
-    cat "$WORK/failure.log" >&2
-    cat "$WORK/failure.result" >"$RESULT"
-    exit "$(<"$WORK/failure")"
+    fail_as_the_search_did
   fi
   if [[ ! -e $WORK/name ]]; then
     fail "$no_backup" "there is no place to look for a backup in"
@@ -22,10 +28,26 @@ require_backup() {
   fi
 }
 
+# The rows may have outlasted their keys, as on a server that someone else runs. No key must be
+# made anew before the storage has said whether it has one.
+require_an_answer_on_missing_keys() {
+  if [[ -n ${KEYS:-} && -n $(missing_keys) && -e $WORK/failure && $(<"$WORK/failure") != "$no_backup" ]]; then
+    fail_as_the_search_did
+  fi
+}
+
+# report FINDING WHICH_KEYS
+report() {
+  echo "$1" >"$WORK/report"
+  report_keys "$2" >>"$WORK/report"
+  cat "$WORK/report" >"$RESULT"
+}
+
 wait_for_database
 if has_tables; then
   say "the database has tables, so nothing is restored"
-  echo has-tables >"$RESULT"
+  require_an_answer_on_missing_keys
+  report has-tables only-missing
   exit 0
 fi
 say "the database has no tables"
@@ -33,7 +55,7 @@ if [[ ${NEEDS_BACKUP:-} == true ]]; then
   require_backup
 fi
 if [[ -e $WORK/last-is-empty ]]; then
-  echo nothing-lost >"$RESULT"
+  report nothing-lost all
 else
-  echo no-tables >"$RESULT"
+  report no-tables all
 fi

@@ -21,6 +21,9 @@ lacks_name=27
 breaks_constraint=28
 image_lacks_something=29
 no_backup_at_that_time=30
+files_are_closed=31
+restic_failed=32
+volume_is_full=33
 # A restore starts over after any other code, such as this one.
 interrupted=75
 

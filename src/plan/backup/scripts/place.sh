@@ -112,7 +112,8 @@ errors_say() {
   grep -qiE "$1" "$errors"
 }
 
-# Ends the script with the code for what is in $errors. $1 is the code for a lack of space.
+# Ends the script with the code for what is in $errors. $1 is the code for a lack of space, and $2
+# the one for any other cause.
 fail_by_errors() {
   tail -n 10 "$errors" >&2
   if errors_say 'no space left|disk (space|full)|quota|insufficient ?storage|storage ?full'; then
@@ -124,7 +125,7 @@ fail_by_errors() {
   elif errors_say "didn't find section in config"; then
     fail "$storage_is_not_defined" "the Secret does not define the remote"
   fi
-  fail "$storage_failed" "cannot use the storage"
+  fail "${2:-$storage_failed}" "cannot use the storage"
 }
 
 # A folder that we may not enter would pass for one with no backups.

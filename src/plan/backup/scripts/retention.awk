@@ -1,6 +1,6 @@
 # Which backups stay, as a function of a listing (storage.sh) and of the app's history (facts.rs).
 #
-# It prints `pin FILE` and `delete FILE [RECORD]`. `new` is the backup that has just been stored, and
+# It prints `pin FILE` and `delete FILE [RECORD] [KEYS]`. `new` is the backup that has just been stored, and
 # without one only what killed backups have left is deleted. Nothing newer than `new` is counted or
 # deleted, or two backups that ran side by side would delete each other.
 #
@@ -15,7 +15,7 @@ function has(stem, ending) {
 }
 
 function delete_backup(stem, ending) {
-  print "delete", stem "." ending, (has(stem, "json") ? stem ".json" : "")
+  print "delete", stem "." ending, (has(stem, "json") ? stem ".json" : "") (has(stem, "keys") ? " " stem ".keys" : "")
 }
 
 # A dump of an earlier release has no record. One whose record makes no sense is left alone.
@@ -99,7 +99,7 @@ function delete_what_is_abandoned(    file) {
     if (time_of(exists[file]) >= abandoned_before) {
       continue
     }
-    if (file ~ /\.partial$/ || file ~ /Z\.json$/ && kind_of(exists[file]) == "none") {
+    if (file ~ /\.partial$/ || file ~ /Z\.(json|keys)$/ && kind_of(exists[file]) == "none") {
       print "delete", file
     }
   }

@@ -2,8 +2,9 @@
 # `store` files the dump in $WORK as a backup. `fetch` brings one there, unless `fetch-own` has, and
 # `find` and `find-own` only look for it. rclone's image has no bash.
 #
-# Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump, each with its record in TIME.json. No file
-# of a form that we do not make is ever touched. retention.awk and choice.awk make the decisions.
+# Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump, each with its record in TIME.json and its keys
+# in TIME.keys. No file of a form that we do not make is ever touched. retention.awk and choice.awk make
+# the decisions.
 set -eu
 umask 027
 export LC_ALL=C
@@ -13,6 +14,8 @@ scripts=$(dirname "$0")
 . "$scripts/exit-codes.sh"
 # shellcheck source=src/plan/backup/scripts/place.sh
 . "$scripts/place.sh"
+# shellcheck source=src/plan/backup/scripts/keys.sh
+. "$scripts/keys.sh"
 
 time_form='[0-9]{8}T[0-9]{6}Z'
 stem_form="[0-9]+-[0-9]+/$time_form"
@@ -41,6 +44,7 @@ put_text() {
   if ! put_whole "$file" "$folder/$2" 2>"$errors"; then
     fail_by_errors "$storage_is_full"
   fi
+  rm "$file"
 }
 
 # Kubernetes names a scheduled Job by the minute.
@@ -77,13 +81,17 @@ put_mark() {
   fi
 }
 
-# The record goes first, or a killed pod could leave a dump that passes for a scheduled one.
+# The dump goes last, or a killed pod could leave one that passes for a scheduled one with no keys.
 put_backup() {
+  if [ -n "${KEYS:-}" ]; then
+    put_text "$(keys_for_a_backup)" "${1%.*}.keys"
+  fi
   if [ -e "$WORK/record" ]; then
     put_text "$(whole_record "$1")" "${1%.*}.json"
   fi
   if ! put_whole "$WORK/dump" "$folder/$1" 2>"$errors"; then
     delete_file "$folder/${1%.*}.json" 2>/dev/null || true
+    delete_file "$folder/${1%.*}.keys" 2>/dev/null || true
     fail_by_errors "$storage_is_full"
   fi
   list_or_fail
@@ -104,9 +112,9 @@ retention() {
     "$scripts/history" "$WORK/listing"
 }
 
-# A file that stays, or a pin that is missing, does not spoil the backup. A record outlasts its dump.
+# A file that stays, or a pin that is missing, does not spoil the backup. A record and keys outlast their dump.
 carry_out() {
-  while read -r action file its_record; do
+  while read -r action file beside_it; do
     if [ "$action" = pin ]; then
       say "pinning $file"
       (put_text "app-reconciler keeps the dump of this name for a failed release." "$file") </dev/null || true
@@ -115,9 +123,11 @@ carry_out() {
     say "deleting $file"
     if ! delete_file "$folder/$file" </dev/null; then
       say "cannot delete $file"
-    elif [ -n "$its_record" ] && ! delete_file "$folder/$its_record" </dev/null; then
-      say "cannot delete $its_record"
+      continue
     fi
+    for other in $beside_it; do
+      delete_file "$folder/$other" </dev/null || say "cannot delete $other"
+    done
   done
 }
 
@@ -128,6 +138,13 @@ unsaved_databases() {
       echo "$digits"
     fi
   done | awk 'NR <= 4 { names = names " " $0 } END { if (NR) print "unsaved " NR names }'
+}
+
+# The next step runs as the app's user, who shares only a group with this one.
+make_room_for_files() {
+  if [ -n "${FILES_FOLLOW:-}" ] && [ -z "$REMOTE" ]; then
+    (umask 007 && mkdir -p "$folder/files") || true
+  fi
 }
 
 store() {
@@ -144,17 +161,26 @@ store() {
   put_mark "${name%/*}"
   put_backup "$name"
   say "stored $NAMESPACE/$APP/$name"
-  retention "$name" | carry_out
+  # The earlier backups may be all that still has a lost key.
+  if [ -z "$(missing_keys)" ]; then
+    retention "$name" | carry_out
+  fi
+  make_room_for_files
 
   cause=$(handed_over cause '[123][0-9]' | head -n 1)
   if [ -n "$cause" ]; then
     { echo "kept $NAMESPACE/$APP/$name" && handed_over warnings 'server [0-9]+'; } >"$RESULT"
+    # A failure here would keep the files from their turn, so that step ends with this code.
+    if [ -n "${FILES_FOLLOW:-}" ]; then
+      return
+    fi
     fail "$cause" "it is not known to restore; the log of the container dump says why"
   fi
   {
     echo "stored $NAMESPACE/$APP/$name"
     handed_over warnings 'superuser|locks [0-9]+'
     unsaved_databases "${name%%-*}"
+    missing_keys | sed -n '1s/.*/lost-keys/p'
   } >"$RESULT"
 }
 
@@ -203,7 +229,15 @@ download() {
   fi
 }
 
-# fetch HOW_TO_FIND [WHAT_TO_DO_THEN]
+download_keys() {
+  its_keys=${name%.*}.keys
+  if [ -n "${FETCH_KEYS:-}" ] && grep -qFx "$its_keys" "$WORK/files" &&
+    ! copy_file "$folder/$its_keys" "$WORK/backup-keys" 2>"$errors"; then
+    fail_by_errors "$no_scratch_space"
+  fi
+}
+
+# fetch HOW_TO_FIND WHAT_TO_DO_THEN
 fetch() {
   if [ -e "$WORK/name" ]; then
     say "the database has a backup of its own, so that one is restored"
@@ -211,7 +245,7 @@ fetch() {
   fi
   "$1"
   if [ -n "$name" ]; then
-    "${2:-true}"
+    "$2"
     echo "$NAMESPACE/$APP/$name" >"$WORK/name"
   fi
 }
@@ -231,6 +265,6 @@ case $1 in
   fetch) fetch find_named download ;;
   find-own) look only-find-own ;;
   find) look only-find ;;
-  only-find-own) fetch find_own ;;
-  only-find) fetch find_named ;;
+  only-find-own) fetch find_own download_keys ;;
+  only-find) fetch find_named download_keys ;;
 esac

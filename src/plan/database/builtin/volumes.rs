@@ -110,18 +110,9 @@ fn storage(spec: &DatabaseSpec, existing: Option<&Claim>) -> Storage {
         storage.size = too_small.present_size;
     }
 
-    let present_class = existing.storage_class();
-    if let Some(class) = wanted_class
-        && wanted_class != present_class
-    {
-        let fix = match present_class {
-            Some(present) => format!("set storageClassName to {present}"),
-            None => "remove storageClassName".into(),
-        };
-        let message = format!("a volume cannot move to storage class {class}; {fix}");
-        storage.refusals.push(refusal(message));
-    }
-    storage.class = present_class.map(String::from);
+    let cannot_move = resize::check_class(existing, wanted_class, "storageClassName");
+    storage.refusals.extend(cannot_move.map(refusal));
+    storage.class = existing.storage_class().map(String::from);
     storage
 }
 
