@@ -7,15 +7,19 @@ mod cluster;
 mod database;
 mod external_database;
 mod external_secret;
+mod generated;
 mod lost_data;
 mod migration;
 mod properties;
 mod releases;
 mod restore;
 mod revision;
+mod settings;
 mod shapes;
 mod storage;
 mod under_way;
+mod valkey;
+mod volumes;
 pub mod world;
 
 use std::fs;
@@ -168,7 +172,122 @@ fn an_invalid_spec_names_its_field_and_no_value() {
     let pod_labels = |labels: Value| json!({"template": {"metadata": {"labels": labels}}});
     let mut quoted_port = container(json!({"ports": [{"containerPort": "80"}]}));
     quoted_port["expose"] = json!({});
+    let key = |key: Value| json!({"generatedSecrets": [{"name": "A"}, key]});
+    let volume = |name: &str, path: &str| json!({"volumes": [{"name": "a", "mountPath": "/a"}, {"name": name, "mountPath": path}]});
+    let file = |path: &str| json!({"files": {"/etc/a": "SECRET", path: "SECRET"}});
+    let valkey = |mut spec: Value| {
+        spec["enable"] = true.into();
+        json!({"valkey": spec})
+    };
+    let with = |mut spec: Value, more: Value| {
+        json_patch::merge(&mut spec, &more);
+        spec
+    };
+    let own_mount = with(
+        container(json!({"volumeMounts": [{"name": "own", "mountPath": "/own/"}]})),
+        json!({"template": {"spec": {"volumes": [{"name": "own", "configMap": {"name": "own"}}]}}}),
+    );
+    let path = |path: &str| {
+        with(
+            container(json!({"ports": [{"containerPort": 80}]})),
+            json!({"expose": {"path": path}}),
+        )
+    };
     let cases = [
+        (
+            key(json!({"name": "a-b"})),
+            "generatedSecrets[1].name: give a variable's",
+        ),
+        (
+            key(json!({"name": ""})),
+            "generatedSecrets[1].name: give a variable's",
+        ),
+        (
+            key(json!({"name": "A"})),
+            "generatedSecrets[1].name: A is repeated",
+        ),
+        (
+            key(json!({"name": "B", "bytes": 0})),
+            "generatedSecrets[1].bytes",
+        ),
+        (
+            key(json!({"name": "B", "prefix": "SECRET\n"})),
+            "generatedSecrets[1].prefix",
+        ),
+        (
+            with(key(json!({"name": "PGPASSWORD"})), database(json!({}))),
+            "from their server",
+        ),
+        (
+            with(key(json!({"name": "B"})), backup(json!({}))),
+            "backup.keys is required",
+        ),
+        (
+            with(
+                key(json!({"name": "B"})),
+                database_with_secret("shop-generated", Value::Null),
+            ),
+            "another child",
+        ),
+        (volume("B", "/b"), "volumes[1].name: use up to"),
+        (volume("a", "/b"), "volumes[1].name: a is repeated"),
+        (
+            volume("externalsecret", "/b"),
+            "volumes[1].name: the reconciler",
+        ),
+        (volume("b", "b"), "volumes[1].mountPath: give an absolute"),
+        (volume("b", "/"), "volumes[1].mountPath: give an absolute"),
+        (
+            volume("b", "/b/../a"),
+            "volumes[1].mountPath: give an absolute",
+        ),
+        (volume("b", "/a/"), "volumes[1].mountPath: the volume a"),
+        (volume("b", "/proc/b"), "volumes[1].mountPath: nothing"),
+        (
+            with(volume("b", "/own"), own_mount.clone()),
+            "spec.template mounts own",
+        ),
+        (
+            with(volume("own", "/b"), own_mount.clone()),
+            "spec.template has a volume own",
+        ),
+        (
+            json!({"volumes": [{"name": "a", "mountPath": "/a", "size": "1GB"}]}),
+            "volumes[0].size: use",
+        ),
+        (file("a.conf"), "files[\"a.conf\"]: give an absolute"),
+        (file("/etc/b/"), "give an absolute"),
+        (file("/etc/a/b"), "so it is a folder"),
+        (
+            with(file("/a"), volume("b", "/b")),
+            "the volume a is mounted",
+        ),
+        (with(file("/own/a"), own_mount), "no file can be added"),
+        (valkey(json!({"disksize": "0"})), "valkey.disksize: use"),
+        (
+            valkey(json!({"parameters": {"RequirePass": "SECRET"}})),
+            "the reconciler decides",
+        ),
+        (
+            valkey(json!({"parameters": {"save": "SECRET\nport 1"}})),
+            "one line",
+        ),
+        (
+            valkey(json!({"parameters": {"a b": "SECRET"}})),
+            "no parameter's name",
+        ),
+        (
+            valkey(
+                json!({"template": {"spec": {"containers": [{"name": "valkey", "args": null}]}}}),
+            ),
+            "use parameters",
+        ),
+        (
+            valkey(json!({"template": {"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}}})),
+            "the volume data",
+        ),
+        (path("api"), "expose.path: give a prefix"),
+        (path("/api/*"), "expose.path: give a prefix"),
         (
             json!({"replicas": "SECRET"}),
             "spec.replicas cannot be read",

@@ -39,6 +39,7 @@ mod requests;
 mod restore;
 mod secret_variables;
 mod service;
+mod services;
 mod takeover;
 mod upgrade;
 mod volumes;

@@ -460,6 +460,18 @@ impl<'a> Ns<'a> {
         self.kubectl(&arguments).ok();
     }
 
+    /// Runs the kubectl command of a message that has `part` in it, as a shell would.
+    #[track_caller]
+    pub fn run_command_with(&self, part: &str, message: &str) {
+        let mut commands = message.split('`').skip(1).step_by(2);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", commands.find(|it| it.contains(part)).expect(message)]);
+        shell
+            .env("KUBECONFIG", self.plane.dir.join("kubeconfig"))
+            .env("KUBECACHEDIR", self.plane.dir.join("cache"));
+        run(shell.current_dir(self.kubeconfig.parent().unwrap()), b"").ok();
+    }
+
     /// Both the CRD and `render` refuse an Application with this spec, and give the `fix`.
     #[track_caller]
     pub fn assert_refused_everywhere(&self, spec: Value, fix: &str) {

@@ -3,6 +3,7 @@
 //! mount paths, the Service's name and the listen address are replaced. Nothing else is.
 
 mod jobs;
+mod valkey;
 
 use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
@@ -79,6 +80,14 @@ struct Mount {
 pub fn tool(name: &str) -> PathBuf {
     let tools = std::env::var("APP_RECONCILER_TOOLS").expect("run the tests with scripts/test");
     fs::canonicalize(format!("{tools}/{name}")).expect(name)
+}
+
+/// The PATH of an image that has this program.
+fn path_with(program: &str) -> String {
+    format!(
+        "{}:/usr/bin:/bin",
+        tool(program).parent().unwrap().display()
+    )
 }
 
 fn postgresql_bin(major: u32) -> PathBuf {

@@ -59,7 +59,7 @@ fn check_one(key: &GeneratedSecret) -> Result<(), String> {
     let starts_well = key.name.starts_with(|first: char| !first.is_ascii_digit());
     if !starts_well || !key.name.chars().all(is_allowed) || key.name.len() > LONGEST_NAME {
         return Err(format!(
-            "name: give a variable's name such as SECRET_KEY, of up to {LONGEST_NAME} letters, \
+            "name: give a variable's name such as APP_KEY, of up to {LONGEST_NAME} letters, \
              digits and '_', that starts with no digit"
         ));
     }

@@ -4,6 +4,7 @@
 //! - no version gets pods before its migration has succeeded on that database;
 //! - nothing that a running pod uses is deleted;
 //! - no pod runs on a database whose data is lost;
+//! - no pod runs on a volume that waits for its files, and no key or claim is changed or deleted;
 //! - two migrations never overlap, and one that has started is never interrupted.
 //!
 //! Here we add that the app gets ready, and the writes end, once the spec is good and the faults stop.
@@ -33,6 +34,7 @@ enum Event {
     RestartThePrimary,
     EmptyTheVolume,
     LoseTheClaim,
+    LoseTheVolume,
     LoseTheStatus,
     /// Whether a restore finds no backup from now on.
     LackBackup(bool),
@@ -53,6 +55,9 @@ fn edits() -> Vec<Value> {
         json!({"migrate": {"when": "NewImage"}}),
         json!({"migrate": {"backupFirst": false}}),
         json!({"migrate": {"timeout": "1h"}}),
+        json!({"valkey": {"enable": false}}),
+        json!({"valkey": {"enable": true, "parameters": {"databases": 2}}}),
+        json!({"files": {"/settings": "b"}}),
         json!({"database": {"enable": false}}),
         database(json!({"dbname": "shop"})),
         database(json!({"dbname": "second"})),
@@ -96,6 +101,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
         1 => Just(Event::RestartThePrimary),
         1 => Just(Event::EmptyTheVolume),
         1 => Just(Event::LoseTheClaim),
+        2 => Just(Event::LoseTheVolume),
         1 => Just(Event::LoseTheStatus),
         1 => proptest::bool::ANY.prop_map(Event::LackBackup),
         2 => proptest::bool::ANY.prop_map(Event::Slow),
@@ -122,6 +128,7 @@ fn happen(cluster: &mut Cluster, event: &Event) {
         Event::RestartThePrimary => cluster.restart_the_primary(),
         Event::EmptyTheVolume => cluster.empty_the_volume(),
         Event::LoseTheClaim => cluster.lose_the_claim(),
+        Event::LoseTheVolume => cluster.lose(&names::volume("shop", "media")),
         Event::LoseTheStatus => cluster
             .world
             .change(&cluster.world.application(), json!({"status": null})),
@@ -133,7 +140,11 @@ fn happen(cluster: &mut Cluster, event: &Event) {
 
 fn night(events: &[Event], has_mesh: bool) {
     static SERVING: std::sync::LazyLock<Cluster> = std::sync::LazyLock::new(|| {
-        let mut spec = database(json!({"backup": {"schedule": "@daily"}}));
+        let mut spec = database(json!({"backup": {"schedule": "@daily", "keys": "Include"}}));
+        spec["generatedSecrets"] = json!([{"name": "KEY"}]);
+        spec["volumes"] = json!([{"name": "media", "mountPath": "/data"}]);
+        spec["valkey"] = json!({"enable": true});
+        spec["files"] = json!({"/settings": "a"});
         spec["workers"] = json!([{"name": "mail"}]);
         spec["cronJobs"] = json!([{"name": "report", "schedule": "@daily", "args": ["report"]}]);
         Cluster::serving(spec)
@@ -144,11 +155,14 @@ fn night(events: &[Event], has_mesh: bool) {
         happen(&mut cluster, event);
     }
 
-    // The morning after. Only a database that is lost needs a decision about the data.
+    // The morning after. Only a database or a volume that is lost needs a decision about the data.
     cluster.slow.clear();
     cluster.lacks_backup = false;
     cluster.world.edit(&image("good"));
     cluster.ship(database(json!({"clustersize": 1})));
+    if cluster.reason(ConditionType::Synced) == "DataLost" {
+        cluster.ship(database(json!({"restore": {}})));
+    }
     match cluster.reason(ConditionType::DatabaseReady).as_str() {
         "DataLost" => cluster.ship(database(json!({"restore": {}}))),
         "RestoreFailed" => cluster.ship(database(json!({"disksize": "2Gi"}))),

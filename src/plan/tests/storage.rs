@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use proptest::prelude::{Just, Strategy, prop, prop_oneof, proptest};
 
-fn awk(program: &str, variables: &[String], input: &str) -> String {
+pub fn awk(program: &str, variables: &[String], input: &str) -> String {
     let mut awk = Command::new("awk");
     awk.env("LC_ALL", "C").arg("-f");
     awk.arg(format!(

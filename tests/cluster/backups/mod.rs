@@ -5,6 +5,8 @@ mod answers;
 mod children;
 mod external;
 mod failures;
+mod files;
+mod keys;
 mod lost_data;
 mod recipes;
 mod restores;

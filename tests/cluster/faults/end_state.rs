@@ -48,8 +48,10 @@ fn comparable_spec(child: &Value) -> Value {
 
 fn comparable_data(ns: &Ns, name: &str, child: &Value) -> Value {
     match name.strip_prefix("secrets/") {
-        // All of it is random.
-        Some("shop-internal") => Value::Null,
+        // Their values are random.
+        Some(secret @ ("shop-internal" | "shop-generated" | "shop-valkey")) => {
+            ns.secret(secret).into_keys().collect()
+        }
         Some(secret) => {
             let data = json!(ns.secret(secret)).to_string();
             match ns.secret("shop-internal").get("GENERATED_PASSWORD") {

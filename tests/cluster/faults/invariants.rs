@@ -30,6 +30,8 @@ pub struct Invariants {
     allowed: Allowed,
     /// Each password that the app has had, in order.
     passwords: Vec<String>,
+    /// The generated keys, once there are any.
+    keys: BTreeMap<String, String>,
     /// The claim that was last written to, as it was just before.
     claim: Value,
     migrations: MigrationOrder,
@@ -44,6 +46,7 @@ impl Invariants {
             ns,
             allowed,
             passwords: Vec::new(),
+            keys: BTreeMap::new(),
             harm: Vec::new(),
         };
         invariants.record_password();
@@ -70,6 +73,7 @@ impl Invariants {
         if !is_report {
             self.record_password();
             found.extend(self.changed_password());
+            found.extend(self.changed_key());
             found.extend(self.missing_references());
             found.extend(restores::early_pods(&self.ns));
         }
@@ -125,6 +129,12 @@ impl Invariants {
     fn changed_password(&self) -> Option<String> {
         let too_many = self.passwords.len() > 1 + self.allowed.new_passwords;
         too_many.then(|| "the password changed unasked".into())
+    }
+
+    fn changed_key(&mut self) -> Option<String> {
+        let before = std::mem::replace(&mut self.keys, self.ns.secret("shop-generated"));
+        (!before.is_empty() && before != self.keys)
+            .then(|| "a generated key changed or went".into())
     }
 
     fn missing_references(&self) -> Vec<String> {

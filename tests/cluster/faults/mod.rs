@@ -84,6 +84,21 @@ fn add_a_host_and_change_the_service() {
 }
 
 #[test]
+fn add_every_service_and_take_them_away() {
+    Scenario::new(json!({}), |ns, _| {
+        ns.edit("shop", crate::services::every_service());
+    })
+    .then(|ns, _| {
+        ns.edit(
+            "shop",
+            json!({"generatedSecrets": null, "volumes": null, "valkey": null, "files": null}),
+        );
+    })
+    .allowing_claim_writes(&["POST", "PUT"])
+    .check();
+}
+
+#[test]
 fn rename_the_secret() {
     Scenario::new(shop(login("old", "same")), |ns, _| {
         ns.edit("shop", database(login("new", "same")));

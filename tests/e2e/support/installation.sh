@@ -56,6 +56,11 @@ patches:
       - {op: replace, path: /spec/template/spec/containers/0/image, value: "$image"}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--rclone-image=$rclone_image"}
 YAML
+  # An earlier release has no such flag.
+  if [[ $image != "$previous_image" ]]; then
+    echo "      - {op: add, path: /spec/template/spec/containers/0/args/-, value: \"--restic-image=$restic_image\"}" \
+      >>"$overlay/kustomization.yaml"
+  fi
   kubectl kustomize "$overlay"
 }
 

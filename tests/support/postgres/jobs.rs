@@ -76,10 +76,18 @@ impl<'a> JobPod<'a> {
 
         let words = launched_by(launcher, &command_line(&container));
         let mut command = self.node.container_command(&words, &env, &mounts);
-        if text(&container["image"]).starts_with("rclone/rclone:") {
-            let rclone = tool("rclone");
-            let dir = rclone.parent().unwrap().display();
-            command.env("PATH", format!("{dir}:/usr/bin:/bin"));
+        let image = text(&container["image"]);
+        if let Some((program @ ("rclone" | "restic"), _)) = image.split_once('/') {
+            command.env("PATH", path_with(program));
+        }
+        // A container with a user of its own shares only the pod's group with the others.
+        if let Some(user) = container["securityContext"]["runAsUser"].as_u64()
+            && geteuid().is_root()
+        {
+            command.uid(user.try_into().unwrap());
+            for dir in self.volumes.values().chain([&own_files]) {
+                fs::set_permissions(dir, Permissions::from_mode(0o2775)).unwrap();
+            }
         }
         Pod {
             process: Process::spawn(&mut command),
@@ -166,7 +174,7 @@ impl<'a> JobPod<'a> {
     /// The container, with values for the variables that come from the pod's own fields.
     fn with_fields_filled_in(&self, container: &Value) -> Value {
         let mut container = container.clone();
-        for variable in container["env"].as_array_mut().unwrap() {
+        for variable in container["env"].as_array_mut().into_iter().flatten() {
             let path = text(&variable["valueFrom"]["fieldRef"]["fieldPath"]);
             if let Some(field) = path.strip_prefix("metadata.") {
                 variable["value"] = self.pod["metadata"][field].clone();

@@ -27,9 +27,7 @@ compare_keys() {
       complain "$key" too-long
     else
       room=$((room - ${#key} - ${#value} * 3 / 4 - 2))
-      printf '%s\0' "$key" >>"$parcel"
-      base64 -d <<<"$value" >>"$parcel"
-      printf '\0' >>"$parcel"
+      { printf '%s\0' "$key" && base64 -d <<<"$value" && printf '\0'; } >>"$parcel"
     fi
   done <"$WORK/backup-keys"
 }

@@ -132,10 +132,12 @@ impl Cluster {
                     self.migrated_by_the_facts(name),
                     self.postgres.images_migrated_on(name),
                 );
+                self.keys_of_the_backup = self.keys();
                 format!("stored {backup}\n{}", self.remarks)
             }
             names::LOGINS_ROLE => "logins 6f6c64".into(),
-            _ if has_tables => "has-tables".into(),
+            names::RESTORE_FILES_ROLE => format!("files\n{}", self.snapshots),
+            _ if has_tables => format!("has-tables{}", self.compare_keys(pod, true)),
             names::RESTORE_ROLE => {
                 self.postgres.add_tables(name);
                 for image in &self.last_backup.1 {
@@ -153,7 +155,7 @@ impl Cluster {
                 "nothing-lost".into()
             }
             names::WATCH_ROLE => return None,
-            _ => "no-tables".into(),
+            _ => format!("no-tables{}", self.compare_keys(pod, false)),
         };
         Some((0, message))
     }

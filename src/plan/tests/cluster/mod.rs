@@ -5,6 +5,7 @@
 
 mod jobs;
 mod postgres;
+mod services;
 mod workloads;
 
 use std::time::Duration;
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::world::{World, container};
 use crate::api::{ApplicationStatus, ConditionType, NoticeReason, Release};
-use crate::objects::{Kind, Object, PodState, Ref, Role, Verb, items, names};
+use crate::objects::{Data, Kind, Object, PodState, Ref, Role, Verb, items, names};
 use crate::plan::model::{Search, pod};
 use crate::plan::{Action, Plan};
 pub use postgres::Postgres;
@@ -38,6 +39,9 @@ pub struct Cluster {
     pub remarks: &'static str,
     /// What a restore takes: its record's line for the report, and the images that had migrated.
     last_backup: (String, Vec<String>),
+    pub keys_of_the_backup: Data,
+    /// The lines of the report of a restore of files.
+    pub snapshots: &'static str,
     /// The role of each Job's pod that has started.
     pub started: Vec<String>,
     /// The image of each migration that has started.
@@ -80,6 +84,8 @@ impl Cluster {
             lacks_backup: false,
             remarks: "",
             last_backup: Default::default(),
+            keys_of_the_backup: Data::default(),
+            snapshots: "volume media 19700101T000000Z complete",
             started: Vec::new(),
             migrations: Vec::new(),
             writes: Vec::new(),
@@ -190,6 +196,7 @@ impl Cluster {
     fn write(&mut self, action: &Action) {
         self.writes.push(action.to_string());
         self.check_write(action);
+        self.check_write_to_data(action);
         let Some(mut stored) = action.after.clone() else {
             return self.delete(&action.target);
         };
@@ -226,6 +233,8 @@ impl Cluster {
                 *target == names::stateful_set("shop") || *target == names::primary_service("shop");
             let needed = if is_the_server {
                 &names::connection("shop")
+            } else if target.name == "shop-valkey" {
+                &names::valkey("shop", Kind::Secret)
             } else {
                 target
             };
@@ -312,9 +321,11 @@ impl Cluster {
         self.world.inputs.now += Duration::from_secs(1);
         self.unlisted.retain(|it| !it.is_deleting());
         self.run_database();
+        self.run_valkey();
         self.run_deployments();
         self.run_jobs();
         self.check_pods();
+        self.check_volumes();
     }
 
     /// What must be true of the pods at every moment.
@@ -368,11 +379,13 @@ impl Cluster {
     /// Starts the pod's first container, if it can be.
     fn start(&self, pod: &mut Object) {
         let name = pod.text("/spec/containers/0/name").to_owned();
-        let lacks_settings = pod::names_in(&pod.json)
-            .iter()
-            .any(|it| self.world.view.get(it).is_none());
+        let mut needed = pod::required_names_in(&pod.json)
+            .into_iter()
+            .chain(pod::claims(&pod.json));
+        let lacks_settings = needed.any(|it| self.world.view.get(&it).is_none());
+        drop(needed);
         let waiting = match image_of(&pod.json).as_str() {
-            "web:typo" => Some("ImagePullBackOff"),
+            "web:typo" | "restic:typo" => Some("ImagePullBackOff"),
             _ if lacks_settings => Some("CreateContainerConfigError"),
             _ => None,
         };
