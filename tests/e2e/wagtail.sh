@@ -10,7 +10,7 @@ apply_blog() {
   database+=${postgres_image:+", image: '$postgres_image'"}
   give_storage_login
   sed "s|registry.example/blog:1.0|$wagtail_image|" "$root/manifests/examples/django.yaml" |
-    kubectl patch --local -f - --type=merge -p "{spec: {database: {spec: {$database}}}}" -o yaml |
+    kubectl patch --local -f - --type=merge -p "spec: {database: {spec: {$database}}}" -o yaml |
     kubectl apply -f -
   expect_ready blog
 }

@@ -110,10 +110,7 @@ fn keys_rows_and_files_come_back_from_s3_before_the_app_starts() {
     assert!(!copy.has("secrets/shop-generated"));
     let mut log = restore(&other);
     let files = other.job_pod("restore-files");
-    assert_has(
-        copy.condition("shop", "DatabaseReady", "Restoring"),
-        "files",
-    );
+    wait("the status to say so", || copy.condition("shop", "DatabaseReady", "Restoring").contains("files"));
     assert!(!copy.has(APP));
     log += &files.finish();
     copy.wait_for(APP);
