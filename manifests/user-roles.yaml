@@ -11,6 +11,13 @@ rules:
   - apiGroups: [example.delivion.de]
     resources: [applications/scale]
     verbs: [get, update, patch]
+  # `edit` lacks these kinds, which rollback and psql read.
+  - apiGroups: [postgresql.cnpg.io]
+    resources: [clusters, databases]
+    verbs: [get, list]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes]
+    verbs: [get, list]
 ---
 # An Application may hold a password, and `view` may not read Secrets. So it gets the scale alone.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -64,3 +71,25 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list]
+---
+# What backup, backups, rollback, run and psql need besides app-reconciler-plan. `edit` has all of it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: app-reconciler-operate
+rules:
+  - apiGroups: [example.delivion.de]
+    resources: [applications]
+    verbs: [update]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, update, delete]
+  - apiGroups: [""]
+    resources: [pods/exec, pods/attach]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]

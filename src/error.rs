@@ -24,7 +24,8 @@ pub enum Error {
     /// Denied by authorization, as opposed to admission.
     #[error(
         "{0}; grant the rules in manifests/base/role.yaml \
-         (for status and --dry-run, the ClusterRole app-reconciler-plan), \
+         (for status and --dry-run, the ClusterRole app-reconciler-plan, and for the other commands \
+         also app-reconciler-operate), \
          or choose another --namespace"
     )]
     Forbidden(String),

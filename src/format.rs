@@ -1,5 +1,6 @@
 //! Values as JSON, YAML or wrapped prose. Nothing that comes out of here can steer a terminal.
 
+use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -95,6 +96,22 @@ pub fn wrap(indent: &str, text: &str) -> String {
         }
     }
     wrapped + &format!("{indent}{line}\n")
+}
+
+/// Columns with no lines between them.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(NOTHING).set_header(header);
+    for row in rows {
+        table.add_row(row.map(|cell| printable(&cell)));
+    }
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt() + "\n"
 }
 
 /// A count with its noun, such as "1 write" or "2 writes".

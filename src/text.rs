@@ -63,6 +63,18 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// Those of the `names` that `given` may have been meant for, the nearest first.
+pub fn near_names<'a>(given: &str, names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    const MOST: usize = 3;
+    let given = shorten(given, 300).to_lowercase();
+    let likeness = |name: &str| strsim::jaro_winkler(&given, &name.to_lowercase());
+    let mut near: Vec<&str> = names.into_iter().filter(|it| likeness(it) > 0.8).collect();
+    near.sort_by(|a, b| likeness(b).total_cmp(&likeness(a)));
+    near.dedup();
+    near.truncate(MOST);
+    near
+}
+
 /// At most `bytes` long.
 pub fn shorten(text: &str, bytes: usize) -> String {
     const ELLIPSIS: &str = "...";

@@ -1,5 +1,7 @@
 //! The history of releases in the status. Doc comments here are what `kubectl explain` prints.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,6 +58,12 @@ pub enum MigrationResult {
 pub struct ReleaseRecord {
     /// A hash of the user's template and of the database's name.
     pub template: String,
+    /// A hash of the template and the files, without the images.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shape: Option<String>,
+    /// Each container's image by its name, if there are several.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub containers: BTreeMap<String, String>,
     /// A hash of the migration's command and args.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,

@@ -9,6 +9,7 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{
     ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
+    ValueHint,
 };
 use kube::core::Selector;
 
@@ -27,6 +28,7 @@ Examples:
   app-reconciler -n shop                      do it, and keep doing it
   app-reconciler --dry-run -f apps/ -R        plan files before applying them
   app-reconciler status -n shop web           why is web not ready?
+  app-reconciler rollback web --with-data     what would going back take?
 
 Exit codes: 0 fine, 1 failure, 2 usage, 3 changes pending (--exit-code)";
 
@@ -42,8 +44,7 @@ const FOR_THE_LOOP: [&str; 8] = [
     "secret_ca_file",
 ];
 
-/// Turns each Application into a running web app, with an optional PostgreSQL and a Secret fetched
-/// from a URL.
+/// Turns each Application into a running web app, with its PostgreSQL, migrations, backups and secrets.
 #[derive(Parser)]
 #[command(name = "app-reconciler", version, after_help = EXAMPLES, max_term_width = 100)]
 pub struct Cli {
@@ -129,11 +130,88 @@ pub enum Command {
         #[arg(long, default_value = "1h", value_name = "TIME", value_parser = interval)]
         timeout: Duration,
     },
+    /// List an Application's releases; * marks the one that serves
+    History {
+        /// The Application
+        name: String,
+        /// The format of the result
+        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+        output: Format,
+    },
+    /// List the backups that are in the storage, or download one
+    Backups(BackupsArgs),
+    /// Go back to an earlier release; without --yes, only show the edit and its plan
+    Rollback(RollbackArgs),
+    /// Run a command in a fresh pod of the version that serves, and exit with its code
+    Run {
+        #[command(flatten)]
+        pod: PodArgs,
+        /// The program and its arguments, which no shell reads
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+    /// Run psql in a fresh pod, with the app's login
+    Psql {
+        #[command(flatten)]
+        pod: PodArgs,
+        /// Arguments for psql, such as -c 'SELECT 1'
+        #[arg(last = true)]
+        args: Vec<String>,
+    },
     /// Print a completion script
     Completions {
         /// The shell that will read it
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct PodArgs {
+    /// The Application
+    pub name: String,
+    /// How long to wait for the pod to start
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = interval)]
+    pub timeout: Duration,
+}
+
+#[derive(Args)]
+pub struct BackupsArgs {
+    #[command(flatten)]
+    pub pod: PodArgs,
+    /// The format of the list
+    #[arg(
+        short,
+        long,
+        value_enum,
+        default_value_t,
+        value_name = "FORMAT",
+        conflicts_with = "download"
+    )]
+    pub output: Format,
+    /// Fetch this backup's dump and keys
+    #[arg(long, requires = "to", value_name = "BACKUP")]
+    pub download: Option<String>,
+    /// The folder for them
+    #[arg(long, requires = "download", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub to: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RollbackArgs {
+    /// The Application
+    pub name: String,
+    /// The release; the default is the last one that served before this one
+    #[arg(long, value_name = "N")]
+    pub to: Option<i64>,
+    /// Also restore the backup from before the first migration after it, under a new database name
+    #[arg(long)]
+    pub with_data: bool,
+    /// Make the edit, and wait until the app is ready
+    #[arg(short, long)]
+    pub yes: bool,
+    /// How long to wait; the rollback goes on after that
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = interval)]
+    pub timeout: Duration,
 }
 
 #[derive(Args)]

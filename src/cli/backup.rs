@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::progress::Progress;
 use super::{output, status};
 use crate::api::{ApplicationStatus, ConditionType, Reason};
 use crate::cluster::{Cluster, Query};
@@ -21,8 +22,9 @@ pub async fn run(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()>
     let dry_run = false;
     let job = job_of(&cron_job);
     let job = cluster.client.store(&job, Verb::Create, dry_run).await?;
-    logging::note(&format!("waiting for {}", job.to_ref()));
+    let progress = Progress::of(&format!("waiting for {}", job.to_ref()));
     let (job, pods) = wait_for_end(cluster, &job, name, timeout).await?;
+    drop(progress);
 
     let ended = Job::with_pods(&job, &pods);
     if let State::Failed(ending) = &ended.state {
@@ -51,12 +53,7 @@ pub async fn run(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()>
 }
 
 async fn find_cron_job(cluster: &Cluster, name: &str) -> Result<Object> {
-    let applications = status::applications_named(cluster, name).await?;
-    let [application] = applications.as_slice() else {
-        return Err(Error::Message(format!(
-            "several namespaces have an Application {name}; choose one with -n"
-        )));
-    };
+    let application = &status::the_application(cluster, name).await?;
     if application.at("/spec/database/spec/backup").is_null() {
         return Err(Error::Message(format!(
             "{name} has no backups; give it spec.database.spec.backup with a schedule"

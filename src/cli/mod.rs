@@ -2,10 +2,16 @@
 
 mod args;
 mod backup;
+mod backups;
+mod console;
 mod dry_run;
+mod history;
 mod output;
+mod progress;
 mod render;
+mod rollback;
 mod run;
+mod session;
 mod status;
 
 use std::process::ExitCode;
@@ -18,7 +24,7 @@ use crate::api::Application;
 use crate::cluster::{Cluster, connect};
 use crate::error::{Error, Result};
 use crate::manifest::{self, Reading};
-use crate::objects::names;
+use crate::objects::{Object, names};
 use crate::preview::render::Secrets;
 use crate::telemetry::logging;
 use crate::{format, tls};
@@ -88,6 +94,23 @@ async fn dispatch(cli: &Cli) -> Result<ExitCode> {
             let cluster = connect_to(&cli.target).await?;
             backup::run(&cluster, name, *timeout).await?;
         }
+        Some(Command::History { name, output }) => {
+            history::run(&connect_to(&cli.target).await?, name, *output).await?;
+        }
+        Some(Command::Backups(args)) => {
+            return backups::run(&connect_to(&cli.target).await?, args).await;
+        }
+        Some(Command::Rollback(args)) => {
+            return rollback::run(connect_to(&cli.target).await?, args, cli.planning()).await;
+        }
+        Some(Command::Run { pod, command }) => {
+            let cluster = connect_to(&cli.target).await?;
+            return console::run(&cluster, &pod.name, command, pod.timeout).await;
+        }
+        Some(Command::Psql { pod, args }) => {
+            let cluster = connect_to(&cli.target).await?;
+            return console::psql(cluster, &pod.name, args, pod.timeout, cli.planning()).await;
+        }
         None if cli.run.dry_run => {
             return dry_run::run(&cli.target, &cli.run, cli.planning()).await;
         }
@@ -114,4 +137,12 @@ async fn connect_to(target: &Target) -> Result<Cluster> {
     let client = connect(target.kubeconfig.as_deref(), target.context.as_deref()).await?;
     let scope = target.scope(client.namespace());
     Ok(Cluster::new(client, scope))
+}
+
+/// So that a list of the cluster reads only that Application's namespace.
+fn narrowed_to(cluster: Cluster, application: &Object) -> Cluster {
+    let mut scope = cluster.scope;
+    scope.parts = vec![Some(application.namespace().into())];
+    scope.selector = None;
+    Cluster::new(cluster.client, scope)
 }

@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::objects::{Object, items, names};
 use crate::text::{printable, scrub, shorten};
 
-const TIME_LIMIT: Duration = Duration::from_secs(15);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(15);
 /// How long a write may still be in flight once no new one may start.
 pub const WRITE_GRACE: Duration = Duration::from_secs(4);
 const ATTEMPTS: u32 = 4;
@@ -30,7 +30,7 @@ pub enum Writes {
 }
 
 pub struct Client {
-    pool: Pool,
+    pub(super) pool: Pool,
     namespace: String,
     server: String,
     pub(super) writes: Cell<Writes>,

@@ -16,6 +16,7 @@ mod requests;
 mod scope;
 mod selector;
 pub mod snapshot;
+mod streams;
 pub mod watch;
 
 use std::cell::RefCell;

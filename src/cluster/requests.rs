@@ -94,7 +94,7 @@ fn collection(kind: Kind, namespace: Option<&str>) -> String {
     )
 }
 
-fn path(namespace: &str, target: &Ref) -> String {
+pub(super) fn path(namespace: &str, target: &Ref) -> String {
     format!(
         "{}/{}",
         collection(target.kind, Some(namespace)),

@@ -21,6 +21,10 @@ pub const RESTORE_CHECK_ROLE: &str = "restore-check";
 pub const WATCH_ROLE: &str = "data-watch";
 pub const LOGINS_ROLE: &str = "logins";
 pub const RESTORE_FILES_ROLE: &str = "restore-files";
+/// Of the pods of `run`, `psql` and `backups`.
+pub const RUN_ROLE: &str = "run";
+pub const PSQL_ROLE: &str = "psql";
+pub const STORAGE_ROLE: &str = "storage";
 pub const VALKEY_ROLE: &str = "valkey";
 /// These two are on the claim or the Secret itself, as the last is on Valkey's claim.
 pub const VOLUME_ROLE: &str = "volume";
@@ -129,7 +133,8 @@ pub const FIRST_STEPS: [&str; 6] = [
     "tools",
     "files-own",
 ];
-pub const LAST_STEPS: [&str; 6] = [
+pub const LAST_STEPS: [&str; 7] = [
+    "psql",
     "store",
     "check",
     "restore",

@@ -9,6 +9,8 @@ pub enum Role {
     /// A CronJob of the user's, or one of its runs.
     ScheduledJob,
     Migration,
+    /// A command that a person runs in a pod of the app's.
+    Run,
     Database,
     Valkey,
     Backup,
@@ -41,6 +43,7 @@ impl Role {
     fn labelled(label: &str) -> Option<Self> {
         match label {
             names::MIGRATION_ROLE => Some(Role::Migration),
+            names::RUN_ROLE => Some(Role::Run),
             names::BACKUP_ROLE => Some(Role::Backup),
             names::RESTORE_ROLE | names::RESTORE_FILES_ROLE => Some(Role::Restore),
             names::VALKEY_ROLE => Some(Role::Valkey),
@@ -57,7 +60,7 @@ impl Role {
     pub fn runs_users_code(self) -> bool {
         matches!(
             self,
-            Role::App | Role::Worker | Role::ScheduledJob | Role::Migration
+            Role::App | Role::Worker | Role::ScheduledJob | Role::Migration | Role::Run
         )
     }
 }

@@ -22,6 +22,7 @@ mod parts;
 mod release;
 mod resize;
 mod services;
+pub mod session;
 mod spec;
 mod status;
 #[cfg(test)]
@@ -34,10 +35,12 @@ use std::time::Duration;
 
 pub use backup::outcome;
 pub use converge::{Action, Effect};
+pub use diagnosis::is_refused_by_the_kubelet;
 pub use model::{
     Contest, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Keys, Problem, Request, Search,
     Source, Unavailable, View, WriteId,
 };
+pub use release::rollback;
 pub use spec::App;
 
 use crate::api::{ApplicationStatus, NoticeReason, Reason};

@@ -83,8 +83,12 @@ fn measure(s3: &S3, megabytes: u32) {
 /// Only the step that runs restic is measured.
 fn measure_files(s3: &S3) {
     let ns = Ns::on(&WITH_JOBS);
-    ns.create("secrets", json!({"metadata": {"name": "login"}, "stringData": s3.login()}));
-    let backup = json!({"schedule": "@daily", "remote": "s3:backups", "secret": "login", "verify": false});
+    ns.create(
+        "secrets",
+        json!({"metadata": {"name": "login"}, "stringData": s3.login()}),
+    );
+    let backup =
+        json!({"schedule": "@daily", "remote": "s3:backups", "secret": "login", "verify": false});
     let volumes = json!({"volumes": [{"name": "media", "mountPath": "/data"}]});
     ns.app("shop", merged(database(json!({"backup": backup})), volumes));
     let _reconciler = ns.start(Mode::Watch, &[]);
@@ -94,10 +98,29 @@ fn measure_files(s3: &S3) {
     let _primary = start(&node);
     node.sql(0, "CREATE TABLE rows AS SELECT 1");
     let volume = node.claim("shop-volume-media");
-    let in_volume = |script: &str| run(Command::new("bash").current_dir(&volume).args(["-ec", script]), b"").ok();
-    in_volume("for d in {1..100}; do mkdir $d; head -c 5000k /dev/urandom | split -b 50k - $d/; done");
+    let in_volume = |script: &str| {
+        run(
+            Command::new("bash")
+                .current_dir(&volume)
+                .args(["-ec", script]),
+            b"",
+        )
+        .ok()
+    };
+    in_volume(
+        "for d in {1..100}; do mkdir $d; head -c 5000k /dev/urandom | split -b 50k - $d/; done",
+    );
 
-    let stored = || s3.rclone(&["size", "--json", &format!("s3:backups/{}/shop/files", ns.name)]).json()["bytes"].as_u64().unwrap();
+    let stored = || {
+        s3.rclone(&[
+            "size",
+            "--json",
+            &format!("s3:backups/{}/shop/files", ns.name),
+        ])
+        .json()["bytes"]
+            .as_u64()
+            .unwrap()
+    };
     let measure_last_step = |name: &str, role: &str, earlier_steps: usize| {
         let before = stored();
         let mut pod = node.job_pod(role);
@@ -109,16 +132,28 @@ fn measure_files(s3: &S3) {
         pod.wait_for_end(container);
         pod.finish();
         let (time, memory) = (usage.time.as_secs_f64(), usage.memory_kilobytes >> 10);
-        println!("| {name} | {time:.1} s | {} bytes | {memory} MiB |", stored() - before);
+        println!(
+            "| {name} | {time:.1} s | {} bytes | {memory} MiB |",
+            stored() - before
+        );
     };
     println!("## {} files", in_volume("find . -type f | wc -l").trim());
     for name in ["the first backup", "the second", "the third"] {
-        ns.kubectl(&["create", "job", &format!("backup-{}", unique()), "--from=cronjob/shop-backup"]).ok();
+        ns.kubectl(&[
+            "create",
+            "job",
+            &format!("backup-{}", unique()),
+            "--from=cronjob/shop-backup",
+        ])
+        .ok();
         measure_last_step(name, "backup", 3);
     }
 
     in_volume("rm -r ./*");
-    ns.patch("persistentvolumeclaims/shop-volume-media", json!({"metadata": {"finalizers": null}}));
+    ns.patch(
+        "persistentvolumeclaims/shop-volume-media",
+        json!({"metadata": {"finalizers": null}}),
+    );
     ns.delete("persistentvolumeclaims/shop-volume-media");
     ns.edit("shop", database(json!({"restore": {}})));
     node.run_job("restore-check");

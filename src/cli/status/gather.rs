@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{Kind, Object, entries, names};
 use crate::telemetry::logging;
+use crate::text::near_names;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -84,12 +85,27 @@ pub async fn applications_named(cluster: &Cluster, name: &str) -> Result<Vec<Obj
         false => Vec::new(),
     };
     if applications.is_empty() {
+        let all = self::applications(cluster, None).await?;
+        let near = match near_names(name, all.iter().map(Object::name)).as_slice() {
+            [] => String::new(),
+            near => format!(", but there is {}", near.join(" and ")),
+        };
         return Err(Error::Message(format!(
-            "there is no Application {name} in {}; `app-reconciler status -A` lists them all",
+            "there is no Application {name} in {}{near}; `app-reconciler status -A` lists them all",
             searched_namespaces(cluster)
         )));
     }
     Ok(applications)
+}
+
+pub async fn the_application(cluster: &Cluster, name: &str) -> Result<Object> {
+    let found = <[Object; 1]>::try_from(applications_named(cluster, name).await?);
+    let several = |_| {
+        Error::Message(format!(
+            "several namespaces have an Application {name}; choose one with -n"
+        ))
+    };
+    found.map(|[application]| application).map_err(several)
 }
 
 async fn applications(cluster: &Cluster, name: Option<&str>) -> Result<Vec<Object>> {

@@ -15,7 +15,8 @@ use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::format;
 use gather::Summary;
-pub use gather::applications_named;
+pub use gather::the_application;
+pub use wait::until_ready;
 
 pub async fn run(cluster: &Cluster, name: Option<&str>, output_format: Format) -> Result<()> {
     let text = match name {

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use comfy_table::{Table, presets::NOTHING};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use k8s_openapi::jiff::Timestamp;
 
 use super::gather::{Child, Summary, Verdict};
 use super::trouble::{Event, Termination};
 use crate::api::{DatabaseStatus, Notice, Release, ReleaseState};
-use crate::format::{plural, wrap};
+use crate::format::{self, plural, wrap};
 use crate::text::printable;
 
 /// How much of a termination message is shown. It can be 80 lines of a log.
@@ -17,15 +16,7 @@ const LAST_LINES: usize = 8;
 const COLUMNS: [&str; 6] = ["NAMESPACE", "NAME", "READY", "PODS", "DATABASE", "REASON"];
 
 pub fn table(summaries: &[Summary]) -> String {
-    let mut table = Table::new();
-    table.load_style(NOTHING).set_header(COLUMNS);
-    for summary in summaries {
-        table.add_row(row(summary));
-    }
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    table.trim_fmt() + "\n"
+    format::table(COLUMNS, summaries.iter().map(row))
 }
 
 fn row(summary: &Summary) -> [String; COLUMNS.len()] {
@@ -39,7 +30,7 @@ fn row(summary: &Summary) -> [String; COLUMNS.len()] {
         None => "-".into(),
     };
     let namespace = summary.namespace.as_str();
-    [namespace, &summary.name, ready, &pods, &database, reason].map(printable)
+    [namespace, &summary.name, ready, &pods, &database, reason].map(String::from)
 }
 
 /// The verdict, the children with their pods, the conditions, the events, and what to try next.

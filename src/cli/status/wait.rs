@@ -6,10 +6,10 @@ use tokio::time::sleep;
 
 use super::gather::{self, Verdict};
 use crate::api::{ApplicationStatus, Reason};
+use crate::cli::progress::Progress;
 use crate::cluster::Cluster;
 use crate::error::{Error, Result};
 use crate::objects::{Object, Ref};
-use crate::telemetry::logging;
 
 const PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,7 +27,8 @@ enum Standing {
 pub async fn until_ready(cluster: &Cluster, name: &str, timeout: Duration) -> Result<()> {
     let began = Instant::now();
     let deadline = began + timeout;
-    let mut shown = None;
+    let mut progress = Progress::default();
+    let mut has_answered = false;
     loop {
         let cause = match gather::applications_named(cluster, name).await {
             Ok(applications) => match worst_of(cluster, &applications, began).await {
@@ -38,7 +39,7 @@ pub async fn until_ready(cluster: &Cluster, name: &str, timeout: Duration) -> Re
                 Standing::Waiting(cause) => cause,
             },
             // A server that answered before may only be restarting.
-            Err(error @ (Error::Unreachable { .. } | Error::Server { .. })) if shown.is_some() => {
+            Err(error @ (Error::Unreachable { .. } | Error::Server { .. })) if has_answered => {
                 error.to_string()
             }
             Err(error) => return Err(error),
@@ -48,10 +49,8 @@ pub async fn until_ready(cluster: &Cluster, name: &str, timeout: Duration) -> Re
             let message = format!("{name} is not ready after {timeout}: {cause}");
             return Err(Error::Message(message));
         }
-        if shown.as_ref() != Some(&cause) {
-            logging::note(&format!("waiting: {cause}"));
-            shown = Some(cause);
-        }
+        has_answered = true;
+        progress.say(&format!("waiting: {cause}"));
         sleep(PAUSE.min(deadline.saturating_duration_since(Instant::now()))).await;
     }
 }

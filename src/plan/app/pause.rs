@@ -47,12 +47,14 @@ pub fn what_still_runs(observed: &Observed, done: Option<&Object>) -> Option<Ref
     pods.next().map(Object::to_ref)
 }
 
-/// A run of a scheduled job.
+/// A run of a scheduled job, or the pod of a person's command.
 pub fn unfinished_run(observed: &Observed) -> Option<Ref> {
     let cron_jobs = observed.with_role(Role::ScheduledJob);
     let mut runs = cron_jobs.flat_map(|cron_job| observed.runs_of(cron_job));
-    runs.find(|run| JobState::of(run) == JobState::Running)
-        .map(Object::to_ref)
+    let scheduled = runs.find(|run| JobState::of(run) == JobState::Running);
+    let by_hand =
+        || pod::unfinished(observed, pod::role_selector(observed.name, names::RUN_ROLE)).next();
+    scheduled.or_else(by_hand).map(Object::to_ref)
 }
 
 /// The unfinished pods of the app, its workers and all its Jobs.

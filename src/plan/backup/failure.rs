@@ -99,6 +99,13 @@ pub fn named_exit_codes() -> Vec<i32> {
     CAUSES.iter().map(|(code, _)| *code).collect()
 }
 
+pub fn named_cause(code: i32) -> Option<&'static str> {
+    CAUSES
+        .iter()
+        .find(|(known, _)| *known == code)
+        .map(|(_, cause)| *cause)
+}
+
 /// The cause and the fix, and the command that shows the log.
 pub fn explain(job: &Job, ending: &Ending) -> String {
     match outcome::report(job.pods()) {
@@ -126,8 +133,8 @@ fn cause_and_fix(job: &Job, ending: &Ending) -> String {
                 .into();
         }
     };
-    let mut cause = match CAUSES.iter().find(|(known, _)| *known == code) {
-        Some((_, cause)) => cause.to_string(),
+    let mut cause = match named_cause(code) {
+        Some(cause) => cause.to_string(),
         None if code == KILLED => "it was killed, perhaps for memory".into(),
         None => format!("it exited with code {code}"),
     };

@@ -146,6 +146,15 @@ impl<'a> Jobs<'a> {
         self.inspection(names::LOGINS_ROLE, "logins")
     }
 
+    /// It runs no script, since only an app with backups has those.
+    pub fn psql(&self) -> Value {
+        let mut psql = self.client("psql", vec![literal("HOME", WORK_DIR)]);
+        psql.volume_mounts
+            .get_or_insert_default()
+            .retain(|it| it.name != "scripts");
+        self.pod(names::PSQL_ROLE, Vec::new(), psql, Vec::new())
+    }
+
     fn inspection(&self, role: &str, script: &str) -> Value {
         self.pod(
             role,

@@ -5,7 +5,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use super::failure::explain;
+pub use super::failure::{explain, named_cause};
 use super::remarks::{Remarks, from_hex};
 use crate::objects::{Object, PodState, backup_file};
 

@@ -2,9 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
+use serde_json::Value;
 
 use super::version::Version;
-use super::{attempt, backups, schema};
+use super::{attempt, backups, rollback, schema};
 use crate::api::{
     ConditionType, MigrationAttempt, MigrationBackup, MigrationResult, Release, ReleaseRecord,
     ReleaseState, Serving,
@@ -104,7 +105,9 @@ impl History {
         self.newest().record.migration_ran || is_past && !self.is_newest_rolled()
     }
 
-    fn push(&mut self, observed: &Observed, images: Vec<String>, mut record: ReleaseRecord) {
+    fn push(&mut self, observed: &Observed, template: &Value, mut record: ReleaseRecord) {
+        let images = pod::images(template);
+        record.containers = rollback::images_by_container(template);
         let same = self.releases.iter().find(|it| it.images == images);
         record.same_images_as = same.map(Release::first_with_its_images);
         let release = Release {
@@ -120,11 +123,7 @@ impl History {
     fn follow_the_spec(&mut self, observed: &Observed, wish: &Wish) {
         let app = wish.app;
         let template = hash("", &(app.template_and_files(), wish.database_name));
-        let command = app
-            .spec
-            .migrate
-            .as_ref()
-            .map(|it| hash("", &(&it.command, &it.args)));
+        let command = app.spec.migrate.as_ref().map(rollback::command);
         let is_the_same = self.releases.first().is_some_and(|Release { record, .. }| {
             let has_that_database = record.awaits_database || record.database == wish.database;
             record.template == template && record.command == command && has_that_database
@@ -133,10 +132,11 @@ impl History {
             let record = ReleaseRecord {
                 template,
                 command,
+                shape: Some(rollback::shape(app.template(), app.spec.files())),
                 awaits_database: true,
                 ..ReleaseRecord::default()
             };
-            self.push(observed, pod::images(app.template()), record);
+            self.push(observed, app.template(), record);
         }
         let record = &mut self.releases[0].record;
         record.version = wish.version.map(|version| version.id.clone());
@@ -187,7 +187,7 @@ impl History {
                 served: true,
                 ..ReleaseRecord::default()
             };
-            self.push(observed, images, record);
+            self.push(observed, deployment.pod_template(), record);
         }
         let is_known = |job: &&Job| {
             wish.version.is_some_and(|it| it.is_that_of(job))
@@ -199,7 +199,7 @@ impl History {
                 database: wish.database_in_force.clone(),
                 ..ReleaseRecord::default()
             };
-            self.push(observed, pod::images(job.object.pod_template()), record);
+            self.push(observed, job.object.pod_template(), record);
         }
         self.has_fleeting_news = !self.releases.is_empty();
     }

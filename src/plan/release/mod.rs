@@ -20,6 +20,7 @@ pub mod logins;
 mod migrating;
 mod migration_job;
 mod phase;
+pub mod rollback;
 mod schema;
 mod standing;
 mod version;

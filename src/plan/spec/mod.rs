@@ -11,11 +11,11 @@ mod idle_fields;
 mod limits;
 mod metadata;
 mod mounts;
-mod nulls;
+pub mod nulls;
 mod schedule;
 pub mod service;
 mod settings;
-mod shapes;
+pub mod shapes;
 mod template;
 mod valkey;
 

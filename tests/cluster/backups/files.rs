@@ -110,7 +110,10 @@ fn keys_rows_and_files_come_back_from_s3_before_the_app_starts() {
     assert!(!copy.has("secrets/shop-generated"));
     let mut log = restore(&other);
     let files = other.job_pod("restore-files");
-    wait("the status to say so", || copy.condition("shop", "DatabaseReady", "Restoring").contains("files"));
+    wait("the status to say so", || {
+        copy.condition("shop", "DatabaseReady", "Restoring")
+            .contains("files")
+    });
     assert!(!copy.has(APP));
     log += &files.finish();
     copy.wait_for(APP);

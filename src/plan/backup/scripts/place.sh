@@ -42,6 +42,24 @@ list_files() {
   fi
 }
 
+# Prints SIZE;DATABASE/FILE for each dump.
+list_sizes() {
+  if [ -n "$REMOTE" ]; then
+    call_rclone lsf --recursive --max-depth 2 --files-only --format sp --include '*.{dump,unverified}' -- "$folder/"
+  else
+    (cd "$folder" && find . -mindepth 2 -maxdepth 2 -type f \( -name '*.dump' -o -name '*.unverified' \) \
+      -exec stat -c '%s;%n' {} +) | sed 's,;\./,;,'
+  fi
+}
+
+print_file() {
+  if [ -n "$REMOTE" ]; then
+    call_rclone cat -- "$1"
+  else
+    cat "$1"
+  fi
+}
+
 # Prints the records in the folder of the database $1, which may be a pattern.
 print_records() {
   pattern="$1/????????T??????Z.json"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # `store` files the dump in $WORK as a backup. `fetch` brings one there, unless `fetch-own` has, and
-# `find` and `find-own` only look for it. rclone's image has no bash.
+# `find` and `find-own` only look for it. `list` and `print` are for people. rclone's image has no bash.
 #
 # Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump, each with its record in TIME.json and its keys
 # in TIME.keys. No file of a form that we do not make is ever touched. retention.awk and choice.awk make
@@ -259,7 +259,21 @@ look() {
   RESULT=$WORK/failure.result sh "$0" "$1" 2>"$WORK/failure.log" || echo "$?" >"$WORK/failure"
 }
 
+# For the command `backups`. The last line shows that nothing was cut off.
+list() {
+  list_or_fail
+  sed 's/^/file /' "$WORK/files"
+  if grep -qE '\.(dump|unverified)$' "$WORK/files"; then
+    { list_sizes >"$WORK/sizes" && print_records '*' >"$WORK/records"; } 2>"$errors" || fail_by_errors "$no_scratch_space"
+    sed 's/^/size /' "$WORK/sizes"
+    cat "$WORK/records"
+  fi
+  printf '\nend\n'
+}
+
 case $1 in
+  list) list ;;
+  print) print_file "$folder/$2" 2>"$errors" || fail_by_errors "$no_scratch_space" ;;
   store) store ;;
   fetch-own) fetch find_own download ;;
   fetch) fetch find_named download ;;
