@@ -81,6 +81,9 @@ pub struct ApplicationStatus {
     /// The claims of volumes and of Valkey that the app has had. If one of them is gone, that is a loss.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub claims: Vec<String>,
+    /// Those claims that are of the wrong storage class and never got a volume. Deleting one loses nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mistaken_claims: Vec<String>,
     /// Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -144,6 +147,7 @@ pub enum NoticeReason {
     NotBackedUp,
     Kept,
     UnknownUser,
+    KeysDeclined,
 }
 
 impl Notice {
@@ -159,7 +163,7 @@ impl Notice {
         use NoticeReason::*;
         matches!(
             self.reason.parse(),
-            Ok(RunFailed | RunStuck | OldLogins | DataReplaced | NotRestored)
+            Ok(RunFailed | RunStuck | OldLogins | DataReplaced | NotRestored | KeysDeclined)
         )
     }
 }

@@ -36,7 +36,19 @@ impl Wish<'_> {
         let is_mounted =
             user.is_some_and(|it| pod::claims(it.pod_template()).any(|it| it == self.target));
         let was_there = is_mounted || observed.status.claims.contains(&self.target.name);
-        was_there && observed.read(&self.target).is_none()
+        let held_nothing = observed.status.mistaken_claims.contains(&self.target.name);
+        was_there && !held_nothing && observed.read(&self.target).is_none()
+    }
+
+    /// It has never had a volume, and the spec has come to name another class. One that stands in
+    /// for a lost claim does not count, since it bears the news of that loss.
+    fn is_mistaken(&self, live: &Object) -> bool {
+        let claim = Claim::of(&live.json);
+        self.class
+            .is_some_and(|it| claim.storage_class() != Some(it))
+            && claim.phase() == "Pending"
+            && live.text("/spec/volumeName").is_empty()
+            && live.annotation(names::LOST).is_none()
     }
 
     /// A new claim gets `note` as an annotation.
@@ -90,7 +102,17 @@ impl Wish<'_> {
                 .map(|it| it.message),
         );
         let class_field = format!("{}.storageClassName", self.field);
-        refusals.extend(resize::check_class(&claim, self.class, &class_field));
+        if self.is_mistaken(live) {
+            refusals.push(format!(
+                "{} has another storage class than {class_field}, and never got a volume; run \
+                 `kubectl delete -n {} {}` to have it made anew",
+                self.target,
+                observed.namespace(),
+                self.target.for_kubectl()
+            ));
+        } else {
+            refusals.extend(resize::check_class(&claim, self.class, &class_field));
+        }
         if self.access_mode == AccessMode::ReadWriteMany && !claim.is_shared() {
             refusals.push(format!(
                 "the access mode of {} cannot change; remove {}.accessMode, or copy the files to a volume of another name",
@@ -156,15 +178,29 @@ pub fn with_role<'a>(observed: &Observed<'a>, role: &str) -> Vec<&'a Object> {
     observed.all_known().filter(is_it).collect()
 }
 
-/// For the status: those of the `wanted` claims that the app has had.
-pub fn used(observed: &Observed, wanted: impl IntoIterator<Item = Ref>) -> Vec<String> {
-    let was_there = |claim: &Ref| {
-        observed.known(claim).is_some_and(|it| observed.is_ours(it))
-            || observed.status.claims.contains(&claim.name)
-    };
-    wanted
-        .into_iter()
-        .filter(was_there)
-        .map(|claim| claim.name)
-        .collect()
+/// What the status keeps of the claims that the spec calls for.
+#[derive(Default)]
+pub struct Record {
+    pub used: Vec<String>,
+    pub mistaken: Vec<String>,
+}
+
+pub fn record(observed: &Observed, wanted: &[Wish]) -> Record {
+    let mut record = Record::default();
+    for wish in wanted {
+        let name = &wish.target.name;
+        let live = observed
+            .known(&wish.target)
+            .filter(|it| observed.is_ours(it));
+        let is_mistaken = match live {
+            Some(live) => wish.is_mistaken(live),
+            None => observed.status.mistaken_claims.contains(name),
+        };
+        if is_mistaken {
+            record.mistaken.push(name.clone());
+        } else if live.is_some() || observed.status.claims.contains(name) {
+            record.used.push(name.clone());
+        }
+    }
+    record
 }

@@ -9,7 +9,7 @@ use super::converge::shield_existing_data;
 use super::{claims, database};
 use crate::api::Reason;
 use crate::objects::{Object, Ref, names};
-use crate::plan::model::{Child, Intent, Observed, Problem};
+use crate::plan::model::{Child, Intent, Observed, Problem, pod};
 
 /// Deletes the children of an Application of this name that no longer exists. The data is shielded
 /// first, because Argo CD goes for a claim once its StatefulSet is gone.
@@ -98,9 +98,12 @@ fn doomed<'a>(application: &Object, observed: &Observed<'a>) -> Vec<&'a Object> 
 fn has_data_elsewhere(application: &Object) -> bool {
     let database = application.at("/spec/database/spec");
     let is_kept = application.at("/spec/database/enable") == true && !deletes_database(application);
-    let backups_need_keys =
-        !database["backup"]["remote"].is_null() && database["backup"]["keys"] != "Include";
-    is_kept || database["provider"] == "External" || backups_need_keys
+    // Whatever `backup.keys` says today, some of these may have been taken without the keys.
+    let has_remote_backups = !database["backup"]["remote"].is_null();
+    let has_own_claim = pod::claims(application.at("/spec/template"))
+        .next()
+        .is_some();
+    is_kept || database["provider"] == "External" || has_remote_backups || has_own_claim
 }
 
 /// A controller that never finishes must not hold a deletion up for ever.

@@ -3,7 +3,6 @@
 use super::app::spread;
 use super::release::Standing;
 use super::{claims, files, generated, valkey, volumes};
-use crate::objects::{Kind, names};
 use crate::plan::model::{Binding, Dependency, Intent, Keys, Observed, ServicePlan};
 use crate::plan::spec::App;
 
@@ -15,7 +14,7 @@ pub struct Services {
     /// What has to be written after the workloads.
     pub records: Intent,
     /// For the status.
-    pub claims: Vec<String>,
+    pub claims: claims::Record,
 }
 
 pub fn plan(
@@ -36,23 +35,15 @@ pub fn plan(
         files::plan(app, observed),
     ];
 
-    let mut wanted_claims = Vec::from_iter(
-        app.spec
-            .volumes()
-            .iter()
-            .map(|it| names::volume(app.name, &it.name)),
-    );
-    wanted_claims.extend(
-        app.spec
-            .valkey()
-            .map(|_| names::valkey(app.name, Kind::PersistentVolumeClaim)),
-    );
+    let volumes = volumes::all(app, observed).into_iter();
+    let valkey_claim = app.spec.valkey().map(|it| valkey::claim(app.name, it));
+    let wanted_claims = Vec::from_iter(volumes.map(|it| it.claim).chain(valkey_claim));
     let mut services = Services {
         intent: Intent::default(),
         // Without the hash key, no hash in the pods' template is the one that it will be.
         bindings: Vec::from_iter(keys.is_blocked().then_some(Dependency::Blocked)),
         records: records.unwrap_or_default(),
-        claims: claims::used(observed, wanted_claims),
+        claims: claims::record(observed, &wanted_claims),
     };
     for plan in plans {
         services.intent.append(plan.intent);

@@ -116,9 +116,9 @@ pub fn for_the_storage(app: &str, cron_job: &Object) -> Option<Value> {
     Some(without_unused_volumes(template))
 }
 
-/// The claims that [`for_the_app`] has to see in its view.
-pub fn claims(serving: &Value) -> Vec<Ref> {
-    pod::claims(serving)
+/// The claims that a template mounts. [`for_the_app`] has to see them in its view.
+pub fn claims(template: &Value) -> Vec<Ref> {
+    pod::claims(template)
         .filter(|it| names::is_valid(&it.name))
         .collect()
 }

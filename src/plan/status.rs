@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, Time};
 
+use super::claims;
 use super::release::{Standing, Summary};
 use super::{app, backup, database, valkey};
 use crate::api::{
@@ -22,7 +23,7 @@ pub struct Findings {
     pub notices: Vec<Notice>,
     pub history: Summary,
     pub ledger: Ledger,
-    pub claims: Vec<String>,
+    pub claims: claims::Record,
 }
 
 pub struct StatusPlan {
@@ -92,7 +93,8 @@ pub fn planned(
     status.serving = findings.history.serving;
     status.notices = findings.notices;
     status.ledger = findings.ledger;
-    status.claims = findings.claims;
+    status.claims = findings.claims.used;
+    status.mistaken_claims = findings.claims.mistaken;
     let is_left_behind = Problem::shown_in(ConditionType::SchemaMatches, problems).is_some();
     let optional = [
         (

@@ -142,6 +142,26 @@ fn extensions_are_created_and_never_dropped(major: u32) {
     );
 }
 
+#[test]
+fn an_extension_that_could_not_be_created_is_tried_again() {
+    let ns = shop(json!({}));
+    let node = Node::new(&ns, "shop", 18);
+    let primary = node.start(0);
+    node.sql(0, "CREATE TYPE citext AS ()");
+    change(&ns, json!({"extensions": ["citext"]}));
+    primary.stop();
+    let primary = node.spawn(0);
+    wait("the refusal", || {
+        primary
+            .probe("/readinessProbe")
+            .out
+            .contains("cannot create")
+    });
+    node.wait_sql(0, "DROP TYPE citext; SELECT 1", "1");
+    let _primary = primary.ready();
+    assert_eq!(node.sql(0, "SELECT 'A'::citext = 'a'"), "t");
+}
+
 fn a_limit_goes_up_and_comes_down_with_a_standby_running(major: u32) {
     let odd = "it's \"$(HOME)\" $$ `id` \\ # a=b\nc";
     let ns = shop(json!({"clustersize": 2, "parameters": {"shop.note": odd}}));

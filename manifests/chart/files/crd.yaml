@@ -1041,6 +1041,11 @@ spec:
                 description: A hash of the last version whose migration succeeded.
                 nullable: true
                 type: string
+              mistakenClaims:
+                description: Those claims that are of the wrong storage class and never got a volume. Deleting one loses nothing.
+                items:
+                  type: string
+                type: array
               notices:
                 description: What is worth knowing and makes no condition false, such as a field that has no effect.
                 items:

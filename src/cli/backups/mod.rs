@@ -5,7 +5,7 @@ mod listing;
 
 use std::process::ExitCode;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWrite;
 
 use super::args::{BackupsArgs, Format};
@@ -39,6 +39,12 @@ pub async fn run(cluster: &Cluster, args: &BackupsArgs) -> Result<ExitCode> {
             },
         ));
     };
+    if is_unused_claim(cluster, &application, &template).await? {
+        return match &args.download {
+            Some(wanted) => download::find(&[], wanted).map(|_| ExitCode::FAILURE),
+            None => output::print(&show(name, &[], args.output)).map(|()| ExitCode::SUCCESS),
+        };
+    }
     let container = container_of(&template);
     let work = async |pod: Object| {
         let storage = Storage {
@@ -58,6 +64,20 @@ pub async fn run(cluster: &Cluster, args: &BackupsArgs) -> Result<ExitCode> {
         Ended::Done(text) => output::print(&text).map(|()| ExitCode::SUCCESS),
         Ended::Interrupted(number) => Ok(session::code_for_signal(number).into()),
     }
+}
+
+/// Such a claim holds nothing, and the first pod that mounts it decides on which node it is made.
+async fn is_unused_claim(
+    cluster: &Cluster,
+    application: &Object,
+    template: &Value,
+) -> Result<bool> {
+    let target = names::backup_claim(application.name());
+    if !plan::session::claims(template).contains(&target) {
+        return Ok(false);
+    }
+    let claim = cluster.client.get(application.namespace(), &target).await?;
+    Ok(claim.is_none_or(|it| it.text("/status/phase") == "Pending"))
 }
 
 fn show(name: &str, backups: &[Backup], output_format: Format) -> String {

@@ -107,8 +107,8 @@ fn mount_everywhere(template: &mut Value, ours: &Mount) {
         }
     });
     let mut new = json!({"name": name, "mountPath": ours.path});
-    if let Access::ReadFile(file) = &ours.access {
-        new["subPath"] = file.as_str().into();
+    if let Access::ReadFile(part) | Access::WriteFolder(part) = &ours.access {
+        new["subPath"] = part.as_str().into();
     }
     for_each_container(template, |container| {
         edit_list(container, "volumeMounts", |mounts| {
@@ -118,7 +118,7 @@ fn mount_everywhere(template: &mut Value, ours: &Mount) {
             {
                 mounts.push(new.clone());
             }
-            if ours.access != Access::Write {
+            if matches!(ours.access, Access::Read | Access::ReadFile(_)) {
                 for mount in mounts.iter_mut().filter(|mount| mount["name"] == *name) {
                     mount["readOnly"] = true.into();
                 }

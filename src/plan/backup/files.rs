@@ -64,6 +64,20 @@ impl Jobs<'_> {
         self.shaped(template)
     }
 
+    /// For the pod that first uses the claim of the backups. Its storage may be tied to a node, and
+    /// later pods need it on the same one as the volumes.
+    pub fn bind_beside(&self, template: &mut Value, volumes: &[Volume]) {
+        if volumes.is_empty() {
+            return;
+        }
+        let claims = volumes
+            .iter()
+            .map(|it| json!(parts::claim_dir(&in_the_pod(it), it.target(), Some(true))));
+        let list = &mut template["spec"]["volumes"];
+        *list = items(list).iter().cloned().chain(claims).collect();
+        self.beside_the_app(template, volumes, &[]);
+    }
+
     /// None if there is no place to look in.
     pub fn restore_files(&self, source: &FilesSource, volumes: &[Volume]) -> Option<Value> {
         let own = source.own.map(|place| (place, None));

@@ -86,7 +86,7 @@ impl History {
                 self.take_report(observed, outcome::report(pods));
                 if let Some(cause) = job.annotation(names::WITHOUT_FILES) {
                     let message = format!(
-                        "the last backup has the dump and not the files, since that pod could not start: {cause}"
+                        "the last backup has the dump and not the files, since that pod could not start: {cause}; if the claim of the backups is on another node than the volumes, use backup.remote"
                     );
                     self.problem = Some(Problem::backup(Reason::BackupFailed, message));
                 }

@@ -20,7 +20,7 @@ const DIRECTORY: &str = "/keys";
 /// Returns the volume that the step now needs.
 pub(super) fn add_to_backup(app: &App, backups: &Backups, store: &mut Container) -> Option<Volume> {
     let choice = literal("BACKUP_KEYS", &backups.keys?.to_string());
-    give_keys(app, store, choice)
+    Some(give_keys(app, store, choice))
 }
 
 /// `newKeys` declines the keys of what `restore` names. A database's own backup has its own keys.
@@ -35,14 +35,14 @@ pub(super) fn add_to_check(
             .iter_mut()
             .filter(|it| !declines || it.name == "fetch-own"),
     );
-    if finds.is_empty() {
+    if finds.is_empty() || app.spec.generated_secrets().is_empty() {
         return None;
     }
     let volume = give_keys(
         app,
         check,
         from_secret(HASH_KEY, &names::internal(app.name), HASH_KEY),
-    )?;
+    );
     for find in &mut finds {
         find.env
             .get_or_insert_default()
@@ -52,16 +52,13 @@ pub(super) fn add_to_check(
 }
 
 /// The pod has to start without the Secret too, since a lost key must not cost the dump.
-fn give_keys(app: &App, step: &mut Container, variable: EnvVar) -> Option<Volume> {
+fn give_keys(app: &App, step: &mut Container, variable: EnvVar) -> Volume {
     let names = Vec::from_iter(
         app.spec
             .generated_secrets()
             .iter()
             .map(|it| it.name.as_str()),
     );
-    if names.is_empty() {
-        return None;
-    }
     let variables = [
         literal("KEYS", DIRECTORY),
         literal("KEY_NAMES", &names.join(" ")),
@@ -71,7 +68,7 @@ fn give_keys(app: &App, step: &mut Container, variable: EnvVar) -> Option<Volume
     step.volume_mounts
         .get_or_insert_default()
         .push(read_only_mount(VOLUME, DIRECTORY));
-    Some(Volume {
+    Volume {
         name: VOLUME.into(),
         secret: Some(SecretVolumeSource {
             secret_name: Some(names::generated(app.name).name),
@@ -79,7 +76,7 @@ fn give_keys(app: &App, step: &mut Container, variable: EnvVar) -> Option<Volume
             ..SecretVolumeSource::default()
         }),
         ..Volume::default()
-    })
+    }
 }
 
 /// How the app's keys compare with those of the backup that a check has found.

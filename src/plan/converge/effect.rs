@@ -1,9 +1,11 @@
 //! What a write does to pods or to data, for the plan's warnings and for the log.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use crate::objects::cloudnativepg::is_hibernated;
-use crate::objects::{Kind, Object, Role, names, remove};
+use crate::objects::{Kind, Object, Role, items, names, remove};
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 pub enum Effect {
@@ -27,6 +29,10 @@ pub enum Effect {
     StopsDatabase,
     #[strum(to_string = "this restarts the app's pods")]
     RestartsApp,
+    #[strum(
+        to_string = "this restarts the app's pods with another claim in place of one that has their files"
+    )]
+    SwapsVolume,
     #[strum(to_string = "this restarts the worker's pods")]
     RestartsWorker,
     #[strum(to_string = "this restarts the database")]
@@ -82,6 +88,7 @@ impl Effect {
             return None;
         }
         match role {
+            Role::App if swaps_a_claim(before, after) => Some(Effect::SwapsVolume),
             Role::App => Some(Effect::RestartsApp),
             Role::Worker => Some(Effect::RestartsWorker),
             Role::Valkey => Some(Effect::RestartsValkey),
@@ -111,6 +118,24 @@ impl Effect {
         );
         !is_a_restart || for_pods(before) != for_pods(stored)
     }
+}
+
+fn swaps_a_claim(before: &Object, after: &Object) -> bool {
+    let new = claims_by_path(after.pod_template());
+    let mut old = claims_by_path(before.pod_template()).into_iter();
+    old.any(|(path, claim)| new.get(path).is_some_and(|it| *it != claim))
+}
+
+fn claims_by_path(template: &Value) -> BTreeMap<&str, &Value> {
+    let volumes = items(&template["spec"]["volumes"]);
+    let mounts = items(&template["spec"]["containers"][0]["volumeMounts"]).iter();
+    mounts
+        .filter_map(|mount| {
+            let volume = volumes.iter().find(|it| it["name"] == mount["name"])?;
+            let claim = volume.get("persistentVolumeClaim")?;
+            Some((mount["mountPath"].as_str()?, &claim["claimName"]))
+        })
+        .collect()
 }
 
 fn is_stopped(workload: &Object) -> bool {

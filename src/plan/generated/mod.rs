@@ -34,13 +34,25 @@ pub fn stored(observed: &Observed) -> Data {
 
 pub fn plan(app: &App, observed: &Observed, hash_key: &str, orders: &Orders) -> ServicePlan {
     let wanted = app.spec.generated_secrets();
-    if wanted.is_empty() {
-        return ServicePlan::default();
-    }
     let target = names::generated(app.name);
+    if wanted.is_empty() {
+        // Keys that have left the spec still go into the backups.
+        let is_idle = app.backups.as_ref().is_some_and(|it| it.keys.is_some())
+            && observed.known(&target).is_none();
+        let message =
+            "spec.database.spec.backup.keys has no effect, because there are no generatedSecrets";
+        let mut plan = ServicePlan::default();
+        plan.intent
+            .notices
+            .extend(is_idle.then(|| Notice::new(NoticeReason::NoEffect, message)));
+        return plan;
+    }
     let stored = stored(observed);
     let mut intent = Intent::of([Child::Keep(target.clone())]);
     intent.notices = idle_fields(wanted, &stored);
+    intent
+        .notices
+        .extend(declined_for_good(app).filter(|_| orders.may_make));
 
     let mut values = orders.recovered.cloned().unwrap_or_default();
     values.0.extend(stored.0.clone());
@@ -140,6 +152,14 @@ fn encode(key: &GeneratedSecret, bytes: &[u8]) -> String {
 
 fn byte_count(key: &GeneratedSecret) -> usize {
     key.bytes().try_into().expect("the spec was checked")
+}
+
+/// With no backup named, `newKeys` speaks of whichever is the newest on the day of a loss.
+fn declined_for_good(app: &App) -> Option<Notice> {
+    let declines =
+        app.restore.as_ref().is_some_and(|it| it.declines_keys) && app.first_fill().is_none();
+    let message = "restore.newKeys is true, so a later recovery would do without its backup's keys too; remove newKeys";
+    declines.then(|| Notice::new(NoticeReason::KeysDeclined, message))
 }
 
 /// For a form that the spec gives, and that the stored value does not have.

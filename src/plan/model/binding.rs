@@ -45,6 +45,8 @@ pub enum Access {
     /// Only the file of this name is mounted, so that it hides nothing beside it.
     ReadFile(String),
     Write,
+    /// Only this folder is mounted. The kubelet makes it if need be, with the volume's own mode.
+    WriteFolder(String),
 }
 
 /// The Jobs that prepare a release get the Secret `next` wherever the app has `present`.

@@ -25,7 +25,6 @@ pub enum BackupKeys {
 }
 
 pub fn of(app: &App, observed: &Observed, check: &Job, hash_key: &str) -> BackupKeys {
-    let declines = app.restore.as_ref().is_some_and(|it| it.declines_keys);
     if check.state != State::Succeeded {
         return BackupKeys::Settled;
     }
@@ -33,8 +32,7 @@ pub fn of(app: &App, observed: &Observed, check: &Job, hash_key: &str) -> Backup
         return BackupKeys::Outdated;
     };
     let stored = generated::stored(observed);
-    let is_contradicted =
-        !declines && !(comparison.differing.is_empty() && comparison.omitted.is_empty());
+    let is_contradicted = !(comparison.differing.is_empty() && comparison.omitted.is_empty());
     if !is_contradicted
         && comparison
             .found
@@ -47,7 +45,7 @@ pub fn of(app: &App, observed: &Observed, check: &Job, hash_key: &str) -> Backup
         .found
         .iter()
         .any(|(name, value)| stored.get(name).is_some_and(|it| it != value));
-    if declines || !is_contradicted && comparison.too_long.is_empty() && !was_overtaken {
+    if !is_contradicted && comparison.too_long.is_empty() && !was_overtaken {
         return BackupKeys::Settled;
     }
     if was_overtaken || check.annotation(names::KEYS) != Some(&as_they_are(observed, hash_key)) {
@@ -55,7 +53,7 @@ pub fn of(app: &App, observed: &Observed, check: &Job, hash_key: &str) -> Backup
     }
     BackupKeys::Refused(Problem::sync(
         Reason::KeyLost,
-        how_to_go_on(observed, &comparison),
+        how_to_go_on(app, observed, &comparison),
     ))
 }
 
@@ -64,7 +62,7 @@ pub fn as_they_are(observed: &Observed, hash_key: &str) -> String {
     hash(hash_key, &generated::stored(observed))
 }
 
-fn how_to_go_on(observed: &Observed, comparison: &Comparison) -> String {
+fn how_to_go_on(app: &App, observed: &Observed, comparison: &Comparison) -> String {
     let (namespace, secret) = (observed.namespace(), names::generated(observed.name));
     let (backup, name) = (&comparison.backup, &secret.name);
     let (keys, how) = if !comparison.differing.is_empty() {
@@ -84,7 +82,7 @@ fn how_to_go_on(observed: &Observed, comparison: &Comparison) -> String {
             ),
             false => (
                 &comparison.omitted,
-                "your own copy, since the backup has only a fingerprint",
+                "your own copy, since the backup lacks its value",
             ),
         };
         let command = record::how_to_put_back(
@@ -94,9 +92,18 @@ fn how_to_go_on(observed: &Observed, comparison: &Comparison) -> String {
         );
         (keys, format!("put that back with {command}, from {source}"))
     };
+    // `newKeys` may be in the spec from the day that this database was first filled.
+    let decline = match app.first_fill() {
+        Some(_) if app.restore.as_ref().is_some_and(|it| it.declines_keys) => {
+            format!(
+                "since it is the database's own, name it in restore: {{backup: {backup}, newKeys: true}}"
+            )
+        }
+        _ => "set restore.newKeys: true".into(),
+    };
     format!(
         "the restore waits, because {secret} does not have the {} that {backup} was taken with; {how}; or \
-         set restore.newKeys: true, and what it has encrypted stays unreadable",
+         {decline}, and what it has encrypted stays unreadable",
         keys.join(", ")
     )
 }

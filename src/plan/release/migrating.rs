@@ -10,12 +10,13 @@ use super::standing::Standing;
 use super::version::Version;
 use super::{backups, migration_job};
 use crate::api::{MigrationResult, Reason};
-use crate::objects::{Object, PodState, names};
+use crate::objects::{Claim, Object, PodState, names};
 use crate::plan::backup::{self, Jobs, backup_spec, outcome};
 use crate::plan::database;
 use crate::plan::job::{Job, State, once};
 use crate::plan::model::{Desired, Problem, Wait, hash};
-use crate::plan::spec::Backups;
+use crate::plan::spec::{Backups, Place};
+use crate::plan::volumes;
 
 /// No migration is unfinished here.
 pub fn phase<'a>(now: &Standing<'a>, means: &Means, version: &Version) -> Phase<'a> {
@@ -150,7 +151,15 @@ fn backup_job(now: &Standing, means: &Means, version: &Version) -> Option<Desire
     }
     let settings = jobs.backup(backups);
     let first_of = backups::first_of(now.app.object, now.history.releases());
-    let template = jobs.backup_before_migration(backups, release.number, first_of);
+    let mut template = jobs.backup_before_migration(backups, release.number, first_of);
+    let is_bound = |claim| {
+        now.observed
+            .known(claim)
+            .is_some_and(|it| Claim::of(&it.json).is_bound())
+    };
+    if matches!(&backups.place, Place::Claim(claim) if !is_bound(claim)) {
+        jobs.bind_beside(&mut template, &volumes::to_back_up(now.app, now.observed));
+    }
     // One that was taken while the app ran lacks its last writes.
     let attempt = match now.app.spec.stops_first() {
         true => hash("", &(&settings, "stopped")),

@@ -1,5 +1,7 @@
 //! Fields that are valid and have no effect, as far as the spec alone can tell.
 
+use serde_json::Value;
+
 use super::{App, never_comes};
 use crate::api::{Notice, NoticeReason, given};
 use crate::objects::{items, names};
@@ -75,14 +77,13 @@ impl App<'_> {
         if spec.valkey.as_ref().is_some_and(|it| it.enable.is_none()) {
             idle.push(("valkey".into(), "spec.valkey.enable is not true"));
         }
-        if spec.generated_secrets().is_empty() {
-            const CAUSE: &str = "there are no generatedSecrets";
-            if self.backups.as_ref().is_some_and(|it| it.keys.is_some()) {
-                idle.push(("database.spec.backup.keys".into(), CAUSE));
-            }
-            if self.restore.as_ref().is_some_and(|it| it.declines_keys) {
-                idle.push(("database.spec.restore.newKeys".into(), CAUSE));
-            }
+        if spec.generated_secrets().is_empty()
+            && self.restore.as_ref().is_some_and(|it| it.declines_keys)
+        {
+            idle.push((
+                "database.spec.restore.newKeys".into(),
+                "there are no generatedSecrets",
+            ));
         }
         if spec
             .expose
@@ -98,6 +99,15 @@ impl App<'_> {
                     "the template's first container has a variable of that name, which wins";
                 idle.push((format!("generatedSecrets[{index}]"), cause));
             }
+        }
+        let is_own_address = |it: &Value| {
+            let value = it["value"].as_str().unwrap_or_default();
+            (it["name"] == "REDIS_URL" || it["name"] == "REDIS_HOST") && !value.contains("$(REDIS_")
+        };
+        if spec.valkey().is_some() && variables.iter().any(is_own_address) {
+            let cause =
+                "the template's first container sets REDIS_URL or REDIS_HOST itself, which wins";
+            idle.push(("valkey".into(), cause));
         }
         let sentence = |(field, cause)| format!("spec.{field} has no effect, because {cause}");
         idle.into_iter().map(sentence).collect()

@@ -6,7 +6,7 @@ use super::commands::check_names;
 use super::database::check_size;
 use super::object_name;
 use crate::api::{AppVolume, ApplicationSpec, given};
-use crate::objects::{Kind, items, names};
+use crate::objects::{Kind, items, names, quantity};
 use crate::plan::model::pod;
 
 const LONGEST_PATH: usize = 1024;
@@ -50,7 +50,7 @@ fn check_volume(
             "name: the reconciler has a volume {name} of its own; use another name"
         ));
     }
-    check_size("size", &volume.size())?;
+    check_megabytes("size", &volume.size())?;
     if let Some(class) = given(&volume.storage_class_name) {
         object_name(Kind::PersistentVolumeClaim, class)
             .map_err(|cause| format!("storageClassName {cause}"))?;
@@ -71,6 +71,17 @@ fn check_volume(
         )),
         None => Ok(()),
     }
+}
+
+/// Kubernetes reads `20` as bytes and `20m` as thousandths of one, and a claim of that size binds.
+pub fn check_megabytes(field: &str, size: &str) -> Result<(), String> {
+    check_size(field, size)?;
+    if quantity::millis(size) < quantity::millis("1M") {
+        return Err(format!(
+            "{field}: {size} is less than a megabyte; use a unit such as Mi or Gi"
+        ));
+    }
+    Ok(())
 }
 
 fn check_file(spec: &ApplicationSpec, path: &str) -> Result<(), String> {

@@ -1,15 +1,17 @@
 //! `spec.valkey`, checked. The error begins with the field's path below it.
 
-use super::database::check_size;
+use super::mounts::check_megabytes;
 use super::object_name;
 use crate::api::{Valkey, given};
 use crate::objects::Kind;
 
-/// These decide where the data is, and who gets at it.
-const RESERVED: [&str; 17] = [
+/// These decide where the data is, and who gets at it. A server with `appendonly` off and one with
+/// it on load different files, so a switch would bring back old data.
+const RESERVED: [&str; 18] = [
     "aclfile",
     "appenddirname",
     "appendfilename",
+    "appendonly",
     "bind",
     "cluster-enabled",
     "daemonize",
@@ -29,7 +31,14 @@ const MOST_PARAMETERS: usize = 100;
 const LONGEST_VALUE: usize = 256;
 
 pub fn check(spec: &Valkey) -> Result<(), String> {
-    check_size("disksize", &spec.size())?;
+    check_megabytes("disksize", &spec.size())?;
+    if let Some(memory) = spec
+        .resources
+        .as_ref()
+        .and_then(|it| it["limits"]["memory"].as_str())
+    {
+        check_megabytes("resources.limits.memory", memory)?;
+    }
     if let Some(class) = given(&spec.storage_class_name) {
         object_name(Kind::PersistentVolumeClaim, class)
             .map_err(|cause| format!("storageClassName {cause}"))?;

@@ -195,6 +195,25 @@ fn a_revert_ends_the_wait_for_another_key() {
 }
 
 #[test]
+fn new_keys_that_stays_in_the_spec_does_not_decline_the_databases_own_backup_in_silence() {
+    let mut cluster = serving();
+    cluster.ship(database(json!({"restore": {"newKeys": true}})));
+    assert!(
+        cluster
+            .notices(NoticeReason::KeysDeclined)
+            .contains("remove newKeys")
+    );
+
+    cluster.ship(database(
+        json!({"restore": {"from": "other/shop", "remote": "s3:a"}}),
+    ));
+    cluster.keys_of_the_backup = Hidden([("KEY".into(), "earlier".into())].into());
+    cluster.lose_the_claim();
+    cluster.settle();
+    cluster.assert_says(ConditionType::Synced, "KeyLost", "it is the database's own");
+}
+
+#[test]
 fn the_keys_are_deleted_only_with_the_last_data() {
     let delete = json!({"deletionPolicy": "Delete"});
     let remote = |keys: &str| json!({"deletionPolicy": "Delete", "backup": {"schedule": "@daily", "remote": "s3:a", "keys": keys}});
@@ -211,7 +230,7 @@ fn the_keys_are_deleted_only_with_the_last_data() {
         ("Delete", delete, vec![rows, files, keys_too]),
         ("Delete", to_a_claim, vec![rows, files]),
         ("Delete", remote("Omit"), vec![rows, files]),
-        ("Delete", remote("Include"), vec![rows, files, keys_too]),
+        ("Delete", remote("Include"), vec![rows, files]),
     ] {
         let mut spec = database(database_spec);
         spec["deletionPolicy"] = policy.into();

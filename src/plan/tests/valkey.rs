@@ -114,3 +114,15 @@ fn a_lost_queue_and_one_that_a_restore_leaves_are_named() {
             .contains("queued jobs stay")
     );
 }
+
+#[test]
+fn an_address_in_the_template_that_wins_over_it_is_named() {
+    let with_url = |url: &str| {
+        let variables = json!({"env": [{"name": "REDIS_URL", "value": url}]});
+        let mut cluster = Cluster::serving(super::world::container(variables));
+        cluster.ship(valkey(json!({})));
+        cluster.notices(NoticeReason::NoEffect)
+    };
+    assert!(with_url("redis://old").contains("spec.valkey has no effect"));
+    assert_eq!(with_url("$(REDIS_URL)/1"), "");
+}

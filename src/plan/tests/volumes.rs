@@ -7,6 +7,7 @@ use super::storage::awk;
 use super::world::{World, container, database};
 use crate::api::{ConditionType, NoticeReason, Reason};
 use crate::objects::{Ref, Role, items, names};
+use crate::plan::model::pod;
 
 fn media(more: Value) -> Value {
     let mut volume = json!({"name": "media", "mountPath": "/data"});
@@ -146,6 +147,26 @@ fn the_files_step_runs_as_the_apps_user_and_only_in_scheduled_backups() {
         context(json!({"runAsNonRoot": true})),
         (Value::Null, Value::Null, false)
     );
+}
+
+#[test]
+fn the_claim_of_the_backups_is_first_used_together_with_the_volumes() {
+    let mut cluster = serving();
+    let claims = |cluster: &Cluster| {
+        Vec::from_iter(pod::claims(
+            cluster
+                .world
+                .get(&names::migration_backup("shop"))
+                .pod_template(),
+        ))
+    };
+    assert_eq!(claims(&cluster), [names::backup_claim("shop"), claim()]);
+    cluster.world.change(
+        &names::backup_claim("shop"),
+        json!({"status": {"phase": "Bound"}}),
+    );
+    cluster.ship(image("2"));
+    assert_eq!(claims(&cluster), [names::backup_claim("shop")]);
 }
 
 #[test]
@@ -320,7 +341,11 @@ fn a_restore_takes_the_first_snapshot_after_its_dump_or_else_the_newest() {
             "20260101T120000Z",
             "0000002e 20260102T000000Z complete\n",
         ),
-        ("media", "", "00000003 20260104T000000Z incomplete\n"),
+        (
+            "media",
+            "",
+            "00000003 20260104T000000Z incomplete\n0000002e 20260102T000000Z complete\n",
+        ),
         (
             "gone",
             "20260103T000000Z",
@@ -347,4 +372,49 @@ fn a_snapshot_goes_with_its_dump_unless_it_is_its_volumes_last_whole_one() {
         "00000001\n"
     );
     assert_eq!(surplus("file 1-1/20260101T000000Z.dump\n"), "00000003\n");
+}
+
+#[test]
+fn a_mistyped_storage_class_is_corrected_without_a_loss() {
+    let mut cluster = Cluster::serving(media(json!({"storageClassName": "standrd"})));
+    cluster
+        .world
+        .change(&claim(), json!({"status": {"phase": "Pending"}}));
+    cluster.ship(media(json!({"storageClassName": "standard"})));
+    cluster.assert_says(ConditionType::Synced, "ChangeRefused", "kubectl delete -n");
+    cluster.lose(&claim());
+    cluster.settle();
+    cluster.assert_says(ConditionType::Ready, "Ready", "");
+    assert_eq!(
+        cluster.world.get(&claim()).text("/spec/storageClassName"),
+        "standard"
+    );
+
+    cluster.lose(&claim());
+    cluster.settle();
+    cluster.assert_says(ConditionType::Synced, "DataLost", "shop-volume-media");
+}
+
+#[test]
+fn a_new_name_for_a_volume_warns_that_its_files_stay_behind() {
+    let mut world = World::new(media(json!({})));
+    world.sync();
+    world.edit(&media(json!({"name": "uploads"})));
+    let effects = Vec::from_iter(world.plan().actions.iter().filter_map(|it| it.effect));
+    assert_eq!(effects, [crate::plan::Effect::SwapsVolume]);
+}
+
+#[test]
+fn the_folder_of_a_file_in_a_volume_is_made_by_the_kubelet() {
+    let mut spec = media(json!({}));
+    spec["files"] = json!({"/data/a.ini": "", "/data/conf/b.ini": "", "/data/conf/c.ini": "", "/database/d/e": ""});
+    let app = last_step(&Cluster::serving(spec), &names::deployment("shop"));
+    let mounts = items(&app["volumeMounts"]).iter();
+    assert_eq!(
+        json!(Vec::from_iter(mounts.filter(|it| it["name"] == "media"))),
+        json!([
+            {"name": "media", "mountPath": "/data"},
+            {"name": "media", "mountPath": "/.app-reconciler-folders/0", "subPath": "conf"},
+        ])
+    );
 }

@@ -93,7 +93,7 @@ pub fn plan(
     }
 }
 
-fn claim<'a>(app: &str, spec: &'a Valkey) -> Wish<'a> {
+pub fn claim<'a>(app: &str, spec: &'a Valkey) -> Wish<'a> {
     Wish {
         target: names::valkey(app, Kind::PersistentVolumeClaim),
         role: names::VALKEY_ROLE,

@@ -3,6 +3,9 @@
 mod notices;
 mod user;
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use serde_json::json;
 
 pub use user::User;
@@ -17,6 +20,7 @@ use crate::plan::spec::App;
 
 /// What [`names::UNFILLED`] says of a claim that was made while the spec had `restore`.
 pub const NEW: &str = "new";
+const FOLDERS: &str = "/.app-reconciler-folders";
 
 pub struct Volume<'a> {
     pub spec: &'a AppVolume,
@@ -111,8 +115,9 @@ pub fn plan(app: &App, observed: &Observed, is_stopping: bool) -> ServicePlan {
         intent.append(claim.intent);
         intent.problems.extend(loss(app, volume));
     }
+    let mounts = volumes.iter().map(mount);
     let binding = Binding {
-        mounts: volumes.iter().map(mount).collect(),
+        mounts: mounts.chain(folders_of_files(app, &volumes)).collect(),
         group: Some(User::of(app).volume_group),
         needs_one_node: volumes.iter().any(Volume::needs_one_node),
         ..Binding::default()
@@ -134,6 +139,31 @@ fn mount(volume: &Volume) -> Mount {
         path: volume.spec.path().into(),
         access: Access::Write,
     }
+}
+
+/// For a file of `spec.files` in a folder of a volume, the runtime would make that folder, and only
+/// root could write to it. So the folder is also mounted elsewhere, and the kubelet makes it first.
+fn folders_of_files(app: &App, volumes: &[Volume]) -> Vec<Mount> {
+    let mut mounts = Vec::new();
+    let paths = app.spec.files().into_iter().flat_map(|files| files.keys());
+    let folders = paths.filter_map(|path| Path::new(path).parent());
+    for folder in BTreeSet::from_iter(folders) {
+        let around = volumes
+            .iter()
+            .filter(|it| folder.starts_with(it.spec.path()));
+        let Some(volume) = around.max_by_key(|it| it.spec.path().len()) else {
+            continue;
+        };
+        let inside = folder.strip_prefix(volume.spec.path()).ok();
+        if let Some(inside) = inside.and_then(Path::to_str).filter(|it| !it.is_empty()) {
+            mounts.push(Mount {
+                path: format!("{FOLDERS}/{}", mounts.len()),
+                access: Access::WriteFolder(inside.into()),
+                ..mount(volume)
+            });
+        }
+    }
+    mounts
 }
 
 fn loss(app: &App, volume: &Volume) -> Option<Problem> {

@@ -177,7 +177,7 @@ fn a_restore_adds_the_files_of_its_own_time_and_changes_none_and_a_snapshot_goes
 
     in_media(
         &node,
-        "rm -r later in/deleted two was-a-folder; echo new | tee edited added was-a-folder; chmod 700 in
+        "rm -r later in/deleted two was-a-folder; echo new | tee edited added was-a-folder; chmod 500 in
         # As a killed restore leaves it.
         mkdir -p .app-reconciler-restore/in; echo half >.app-reconciler-restore/in/deleted",
     );
@@ -197,8 +197,9 @@ fn a_restore_adds_the_files_of_its_own_time_and_changes_none_and_a_snapshot_goes
             "ls -A; grep -H . added edited in/deleted two was-a-folder; stat -c %a in"
         ),
         "added\nedited\nin\nlarge\none\ntwo\nwas-a-folder\n\
-         added:new\nedited:new\nin/deleted:old\ntwo:old\nwas-a-folder:new\n2700\n"
+         added:new\nedited:new\nin/deleted:old\ntwo:old\nwas-a-folder:new\n2500\n"
     );
+    in_media(&node, "chmod 700 in");
 }
 
 #[test]
@@ -208,6 +209,19 @@ fn a_lost_volume_costs_no_snapshot_and_a_restore_fills_it_though_the_database_ha
     let _primary = start_database(&node);
     node.sql(0, "CREATE TABLE rows AS SELECT 1");
     in_media(&node, "echo picture >upload");
+    // As a backup leaves it that is killed while it makes the repository.
+    let false_start = format!(
+        "umask 002; mkdir -p {0}/shop/files/keys; touch {0}/shop/files/keys/{1}",
+        ns.name,
+        "a".repeat(64)
+    );
+    run(
+        node.command("sh", &Default::default())
+            .current_dir(node.claim("shop-backups"))
+            .args(["-ec", &false_start]),
+        b"",
+    )
+    .ok();
     back_up(&node);
 
     in_media(&node, "rm upload");

@@ -129,5 +129,7 @@ fn keys_go_with_their_dump_and_no_backup_goes_while_a_key_is_lost() {
         ns.condition("shop", "BackupReady", "BackupReady")
             .contains("key is missing")
     });
-    assert_eq!(files_in(&node.claim("shop-backups")).len(), 4);
+    let files = files_in(&node.claim("shop-backups"));
+    assert_eq!(files.len(), 4);
+    assert_eq!(keys_file(&node, &files[2]), keys_file(&node, &good));
 }

@@ -2,7 +2,7 @@
 # The generated keys, which are files in $KEYS. The spec's are $KEY_NAMES.
 #
 # A backup has a line for each: NAME FINGERPRINT VALUE. The value is base64, or "-" with `keys: Omit`.
-# For a key that was lost when the backup was taken, both are "-".
+# A key that is lost keeps its line from the backup before. If that has none, both are "-".
 
 has_key() {
   [ -s "$KEYS/$1" ]
@@ -25,7 +25,8 @@ fingerprint() {
   { echo "$1" && cat "$KEYS/$1"; } | sha256sum | cut -c 1-64
 }
 
-# Rows may also rest on a key that has left the spec, so this takes all that there are.
+# Rows may also rest on a key that has left the spec, so this takes all that there are. $1 is the
+# keys' file of the backup before.
 keys_for_a_backup() {
   for path in "$KEYS"/*; do
     key=${path##*/}
@@ -38,5 +39,8 @@ keys_for_a_backup() {
     fi
     echo "$key $(fingerprint "$key") $value"
   done
-  missing_keys | sed 's/$/ - -/'
+  for key in $(missing_keys); do
+    awk -v key="$key" -v choice="$BACKUP_KEYS" '$1 == key { line = $2 " " (choice == "Include" ? $3 : "-") }
+      END { print key, (line == "" ? "- -" : line) }' "$1"
+  done
 }

@@ -108,6 +108,15 @@ delete_file() {
   fi
 }
 
+# Prints what a folder holds, if it exists.
+list_folder() {
+  if [ -n "$REMOTE" ]; then
+    call_rclone lsf -- "$1/" || [ $? = 3 ]
+  elif [ -d "$1" ]; then
+    ls "$1"
+  fi
+}
+
 # An object store cannot, and has no need to: an object appears only once it is whole.
 can_rename() {
   if [ -n "$REMOTE" ] && call_rclone backend features -- "$folder/" | grep -q '"Move": false'; then

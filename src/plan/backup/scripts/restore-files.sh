@@ -36,8 +36,10 @@ set_up_stage() {
 }
 
 gather() {
-  call_restic restore --no-lock --overwrite never --include-xattr 'user.*' --target "$stage" \
-    "$id:/$(basename "$volume_path")" >&2
+  while read -r id _; do
+    call_restic restore --no-lock --overwrite never --include-xattr 'user.*' --target "$stage" \
+      "$id:/$(basename "$volume_path")" >&2 || return
+  done <"$WORK/chosen"
 }
 
 # restic would make a hard link to an empty stand-in just as to the real file.
@@ -62,6 +64,10 @@ move() {
 # Moves from the folder $1 to the folder $2 whatever that lacks.
 add_what_is_missing() (
   chmod u+rwx "$1" || exit
+  if [ ! -w "$2" ] && chmod u+w "$2" 2>/dev/null; then
+    trap 'chmod u-w "$closed"' EXIT
+    closed=$2
+  fi
   for entry in "$1"/* "$1"/.[!.]* "$1"/..?*; do
     target=$2/${entry##*/}
     if ! exists "$entry"; then
@@ -88,7 +94,7 @@ restore() {
   volume_path=$2 stage=$2/$staging
   dump_time=$(basename "${BACKUP:-}" | cut -d . -f 1)
   awk -f "$scripts/snapshots.awk" -v volume="$1" -v after="$dump_time" "$WORK/snapshots" >"$WORK/chosen"
-  if [ -e "$shared/restored-$1" ] || ! read -r id time state <"$WORK/chosen"; then
+  if [ -e "$shared/restored-$1" ] || ! read -r _ time state <"$WORK/chosen"; then
     return
   fi
   say "restoring the volume $1 as of $time"

@@ -7,11 +7,22 @@
 # restic's exit code for a snapshot that lacks some files.
 could_not_read=3
 
+# A pod that was killed while it made the repository has left a key, and restic would refuse to go on.
+clear_a_false_start() {
+  list_folder "$folder/files/snapshots" >"$WORK/earlier" && list_folder "$folder/files/keys" >"$WORK/keys" || return
+  if [ ! -s "$WORK/earlier" ]; then
+    while read -r key; do
+      delete_file "$folder/files/keys/$key" </dev/null || return
+    done <"$WORK/keys"
+  fi
+}
+
 # restic gives later files the rights of the first, and the app's user may be another by then.
 make_repository() {
+  clear_a_false_start 2>"$errors" || fail_by_errors "$storage_is_full"
   call_restic init >/dev/null || fail_as_restic_did "$storage_is_full"
   if [ -z "$REMOTE" ]; then
-    chmod -R g+rwX "$RESTIC_REPOSITORY"/*
+    find "$RESTIC_REPOSITORY" -user "$(id -u)" -exec chmod g+rwX {} +
   fi
 }
 

@@ -1,6 +1,7 @@
 # Which snapshots of the volumes stay, and which one a restore takes, as functions of a listing (files.sh).
 #
-#   volume=NAME after=TIME  prints ID TIME STATE of the first at or after that time, or else of the newest
+#   volume=NAME after=TIME  prints ID TIME STATE of the first at or after that time, or else of the newest.
+#                           If that one is incomplete, the best complete one follows.
 #   neither of them         prints the ID of each that is to go
 #
 # A snapshot is known by the dump that it was taken with. One that lacks files which could not be read
@@ -14,15 +15,16 @@ function is_better(id, other,    is_after) {
   return is_after ? time[id] < time[other] : time[id] > time[other]
 }
 
-function print_the_one_to_restore(    id, chosen) {
+function print_the_best(wanted_state,    id, chosen) {
   for (id in time) {
-    if (of[id] == volume && (chosen == "" || is_better(id, chosen))) {
+    if (of[id] == volume && state[id] ~ wanted_state && (chosen == "" || is_better(id, chosen))) {
       chosen = id
     }
   }
   if (chosen != "") {
     print chosen, time[chosen], state[chosen]
   }
+  return state[chosen]
 }
 
 # A volume's last complete snapshot outlasts its dump, since the volume may be lost or out of reach.
@@ -50,9 +52,9 @@ $1 ~ /^[0-9a-f]+$/ && $5 ~ /^[0-9]+-[0-9]+\/[0-9]+T[0-9]+Z(\+incomplete)?$/ {
 }
 
 END {
-  if (volume != "") {
-    print_the_one_to_restore()
-  } else {
+  if (volume == "") {
     print_the_surplus()
+  } else if (print_the_best(".") == "incomplete") {
+    print_the_best("^complete")
   }
 }

@@ -81,10 +81,23 @@ put_mark() {
   fi
 }
 
+put_keys() {
+  earlier_keys=$(mktemp)
+  before=$(grep -Ex "$stem_form\.keys" "$WORK/files" | sort -t / -k 2 | tail -n 1)
+  if [ -n "$before" ] && [ -n "$(missing_keys)" ]; then
+    print_file "$folder/$before" >"$earlier_keys" || say "cannot read $before"
+  fi
+  lines=$(keys_for_a_backup "$earlier_keys")
+  rm "$earlier_keys"
+  if [ -n "$lines" ]; then
+    put_text "$lines" "$1"
+  fi
+}
+
 # The dump goes last, or a killed pod could leave one that passes for a scheduled one with no keys.
 put_backup() {
   if [ -n "${KEYS:-}" ]; then
-    put_text "$(keys_for_a_backup)" "${1%.*}.keys"
+    put_keys "${1%.*}.keys"
   fi
   if [ -e "$WORK/record" ]; then
     put_text "$(whole_record "$1")" "${1%.*}.json"

@@ -176,13 +176,13 @@ SQL
 # The server stays up, and the readiness probe fails with this text.
 report() {
   say "$@"
-  echo "$*" >>"$SOCKET_DIR/waiting"
+  echo "$*" >>"$SOCKET_DIR/still-waiting"
 }
 
 # furnish DATABASE USER
 furnish() {
   local database=$1 user=$2 extension
-  rm -f "$SOCKET_DIR/waiting"
+  rm -f "$SOCKET_DIR/still-waiting"
   if [[ ${owner_only:-} == true ]] && ! hand_over "$database" "$user"; then
     report "cannot hand the database over to the login"
   fi
@@ -191,6 +191,22 @@ furnish() {
       report "cannot create the extension $extension"
     fi
   done
+  if [[ -e $SOCKET_DIR/still-waiting ]]; then
+    mv "$SOCKET_DIR/still-waiting" "$SOCKET_DIR/waiting"
+  else
+    rm -f "$SOCKET_DIR/waiting"
+  fi
+  furnished=("$database" "$user")
+  furnished_at=$SECONDS
+}
+
+# The cause may pass, as a time-out on a loaded node does. The pause grows, so that one which stays
+# does not fill the log.
+furnish_again_if_failed() {
+  if [[ -e $SOCKET_DIR/waiting ]] && ((SECONDS - furnished_at >= ${furnish_pause:=4})); then
+    furnish "${furnished[@]}"
+    furnish_pause=$((furnish_pause < 120 ? furnish_pause * 2 : furnish_pause))
+  fi
 }
 
 # apply_login USER PASSWORD DATABASE
@@ -414,6 +430,7 @@ start_server -c "listen_addresses=$LISTEN_ADDRESS"
 while is_running; do
   apply_login_if_changed
   make_next_database_if_changed
+  furnish_again_if_failed
   close_logins_if_changed
   apply_replication_password_if_changed
   pause 2
