@@ -14,6 +14,7 @@ mod properties;
 mod releases;
 mod restore;
 mod revision;
+mod rollback;
 mod settings;
 mod shapes;
 mod storage;
@@ -265,6 +266,22 @@ fn an_invalid_spec_names_its_field_and_no_value() {
         ),
         (with(file("/own/a"), own_mount), "no file can be added"),
         (valkey(json!({"disksize": "0"})), "valkey.disksize: use"),
+        (
+            valkey(json!({"disksize": 20})),
+            "20 is less than a megabyte",
+        ),
+        (
+            valkey(json!({"resources": {"limits": {"memory": "512m"}}})),
+            "memory: 512m is less than",
+        ),
+        (
+            json!({"volumes": [{"name": "a", "mountPath": "/a", "size": "20m"}]}),
+            "size: 20m is less than",
+        ),
+        (
+            valkey(json!({"parameters": {"appendonly": "no"}})),
+            "the reconciler decides",
+        ),
         (
             valkey(json!({"parameters": {"RequirePass": "SECRET"}})),
             "the reconciler decides",

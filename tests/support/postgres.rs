@@ -2,6 +2,7 @@
 //! probes as local processes. A volume becomes a directory and an instance a loopback address, so
 //! mount paths, the Service's name and the listen address are replaced. Nothing else is.
 
+mod exec;
 mod jobs;
 mod valkey;
 
@@ -16,6 +17,7 @@ use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
+pub use exec::Kubelet;
 pub use jobs::JobPod;
 
 use super::*;

@@ -3,6 +3,7 @@
 
 mod answers;
 mod children;
+mod commands;
 mod external;
 mod failures;
 mod files;

@@ -51,9 +51,38 @@ impl<'a> JobPod<'a> {
         &self.volumes[name]
     }
 
+    pub fn object(&self) -> &Value {
+        &self.pod
+    }
+
     /// Starts the next container, with its command as the arguments of `launcher`.
     pub fn start_next(&self, launcher: &[String]) -> Pod<'a> {
         let container = self.with_fields_filled_in(self.next().expect("a container"));
+        let words = launched_by(launcher, &command_line(&container));
+        let (mut command, env, mounts) = self.prepare(&container, &words);
+        Pod {
+            process: Process::spawn(&mut command),
+            node: self.node,
+            launcher: launcher.to_vec(),
+            container,
+            env,
+            mounts,
+        }
+    }
+
+    /// As `kubectl exec` runs a command in the first container that is no init container.
+    pub fn exec(&self, words: &[String], input: &[u8]) -> std::process::Output {
+        let container = self.with_fields_filled_in(&self.pod["spec"]["containers"][0]);
+        let (mut command, ..) = self.prepare(&container, &json!(words));
+        let input_file = self.node.dir.path().join(unique().to_string());
+        fs::write(&input_file, input).unwrap();
+        command
+            .stdin(fs::File::open(input_file).unwrap())
+            .output()
+            .unwrap()
+    }
+
+    fn prepare(&self, container: &Value, words: &Value) -> (Command, Env, Vec<Mount>) {
         let mount = |mount: &Value| Mount {
             path: text(&mount["mountPath"]),
             dir: self.volumes[&text(&mount["name"])].clone(),
@@ -69,13 +98,12 @@ impl<'a> JobPod<'a> {
             path: TERMINATION_LOG.into(),
             dir: own_files.join("termination-log"),
         });
-        let mut env = self.node.environment(&container, 0);
+        let mut env = self.node.environment(container, 0);
         for value in env.values_mut() {
             *value = with_local_path(&mounts, value);
         }
 
-        let words = launched_by(launcher, &command_line(&container));
-        let mut command = self.node.container_command(&words, &env, &mounts);
+        let mut command = self.node.container_command(words, &env, &mounts);
         let image = text(&container["image"]);
         if let Some((program @ ("rclone" | "restic"), _)) = image.split_once('/') {
             command.env("PATH", path_with(program));
@@ -89,14 +117,7 @@ impl<'a> JobPod<'a> {
                 fs::set_permissions(dir, Permissions::from_mode(0o2775)).unwrap();
             }
         }
-        Pod {
-            process: Process::spawn(&mut command),
-            node: self.node,
-            launcher: launcher.to_vec(),
-            container,
-            env,
-            mounts,
-        }
+        (command, env, mounts)
     }
 
     /// Waits for a container that `start_next` returned.
