@@ -177,7 +177,16 @@ fn help_has_examples_and_completions_know_the_flags() {
         "app-reconciler --dry-run -f apps/",
     );
     for shell in ["bash", "zsh", "fish"] {
-        assert_has(offline(&["completions", shell]).ok(), "exclude-namespace");
+        let script = offline(&["completions", shell]).ok();
+        for word in [
+            "exclude-namespace",
+            "history",
+            "download",
+            "with-data",
+            "psql",
+        ] {
+            assert_has(&script, word);
+        }
     }
 }
 
@@ -185,7 +194,9 @@ fn help_has_examples_and_completions_know_the_flags() {
 fn the_docs_name_every_flag() {
     let page = project_file("docs/command.md");
     let mut help = offline(&["--help"]).ok();
-    for subcommand in ["render", "status"] {
+    for subcommand in [
+        "render", "status", "history", "backups", "rollback", "run", "psql",
+    ] {
         help += &offline(&[subcommand, "--help"]).ok();
     }
     let words = help.split([' ', '\n', ')']);

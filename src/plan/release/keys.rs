@@ -78,7 +78,7 @@ fn how_to_go_on(app: &App, observed: &Observed, comparison: &Comparison) -> Stri
         let (keys, source) = match comparison.omitted.is_empty() {
             true => (
                 &comparison.too_long,
-                "the file .keys beside the dump, which has it as base64",
+                "what `app-reconciler backups --download` fetches",
             ),
             false => (
                 &comparison.omitted,

@@ -60,9 +60,13 @@ pub fn problem(app: &App, releases: &[Release]) -> Option<Problem> {
     if left.migrated.len() > 1 {
         message += ", and status.releases has later ones that ran too";
     }
+    let command = format!(
+        "run `app-reconciler rollback {} --with-data`, or set a new dbname and",
+        app.name
+    );
     let elsewhere = match app.has_external_database() {
         true => "name an empty database in the secret and set",
-        false => "set a new dbname and",
+        false => &command,
     };
     message += &match (&first.backup_time, &first.backup) {
         (Some(time), name) => {

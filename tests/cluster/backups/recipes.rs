@@ -46,7 +46,7 @@ fn a_bad_migration_is_undone_with_one_edit(major: u32) {
         version("1.4"),
         database(settings),
         recipe("claim"),
-        recipe("backup-first"),
+        json!({"migrate": {"command": ["./manage.py", "migrate"]}}),
     ]));
     let node = Node::new(&ns, "shop", major);
     let primary = start_database(&node);
