@@ -23,10 +23,9 @@ pub enum Error {
     Unauthorized,
     /// Denied by authorization, as opposed to admission.
     #[error(
-        "{0}; grant the rules in manifests/base/role.yaml \
-         (for status and --dry-run, the ClusterRole app-reconciler-plan, and for the other commands \
-         also app-reconciler-operate), \
-         or choose another --namespace"
+        "{0}; a person needs the ClusterRole app-reconciler-plan, and beyond status, history and \
+         --dry-run also app-reconciler-operate; for the reconciler, grant the rules in \
+         manifests/base/role.yaml; or choose another --namespace"
     )]
     Forbidden(String),
     /// The server takes no new objects in a namespace that is being deleted.

@@ -1,5 +1,6 @@
 //! `run` and `psql`: a person's command in a fresh pod.
 
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -112,7 +113,12 @@ pub async fn psql(
     let inputs = inputs(flags, None);
     reader::plan_without_guesses(&cluster, &mut view, &inputs).await?;
     let template = plan::session::for_psql(&view, &inputs).map_err(refusal)?;
-    let command = [&["psql".to_owned()], arguments].concat();
+    let mut command = vec!["psql".to_owned()];
+    // By itself, psql would go on after an error in a script, and exit with 0.
+    if !std::io::stdin().is_terminal() {
+        command.push("--set=ON_ERROR_STOP=1".into());
+    }
+    command.extend_from_slice(arguments);
     in_a_fresh_pod(&cluster, &application, template, &command, patience).await
 }
 

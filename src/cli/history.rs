@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::args::Format;
 use super::{output, status};
-use crate::api::{ApplicationStatus, Release};
+use crate::api::{ApplicationStatus, Release, ReleaseState};
 use crate::cluster::Cluster;
 use crate::error::Result;
 use crate::format;
@@ -23,10 +23,17 @@ const COLUMNS: [&str; 6] = [
 pub async fn run(cluster: &Cluster, name: &str, output_format: Format) -> Result<()> {
     let application = status::the_application(cluster, name).await?;
     if !application.is_observed() {
-        logging::note("no reconciler has seen the last edit yet, so its release is missing here");
+        logging::note("no reconciler has finished with the last edit yet, so this may lag");
     }
     let status = ApplicationStatus::of(&application);
-    let serving = status.serving.map(|it| it.release);
+    // The releases are stored before `serving` is.
+    let by_its_state = status
+        .releases
+        .iter()
+        .find(|it| it.state == ReleaseState::Serving);
+    let serving = by_its_state
+        .map(|it| it.number)
+        .or(status.serving.as_ref().map(|it| it.release));
     let releases = status
         .releases
         .iter()

@@ -31,7 +31,8 @@ pub async fn run(cluster: Cluster, args: &RollbackArgs, flags: Flags) -> Result<
     let mut edited = application.clone();
     edited.json["spec"] = rollback.spec.clone();
     let (plan, is_refused) = plan_of(&cluster, edited, flags).await?;
-    output::print(&format!("{}\n{plan}\n", describe(name, &rollback)))?;
+    // The plan is long, and the edit must not scroll away.
+    output::print(&format!("{plan}\n{}\n", describe(name, &rollback)))?;
     if is_refused {
         return Err(Error::Message(format!(
             "{name} is left as it is, because its spec would be invalid"
@@ -44,7 +45,8 @@ pub async fn run(cluster: Cluster, args: &RollbackArgs, flags: Flags) -> Result<
 
     store(&cluster, &application, &rollback).await?;
     output::print(
-        "The edit is made. Make the same one in Git, or the next sync or apply undoes it.\n",
+        "The edit is made, and the rollback goes on if you stop waiting.\n\
+         Make the same one in Git, or the next sync or apply undoes it.\n",
     )?;
     status::until_ready(&cluster, name, args.timeout).await?;
     let status = ApplicationStatus::of(&status::the_application(&cluster, name).await?);
@@ -72,7 +74,7 @@ async fn choose(cluster: &Cluster, application: &Object, args: &RollbackArgs) ->
     }
     if !application.is_observed() {
         return Err(refusal(
-            "no reconciler has seen its last edit yet, so its history may lack a release; wait for one",
+            "no reconciler has finished with its last edit yet, so its history may lack a release; try again in a moment, and check that one runs",
         ));
     }
     let mut settings = Vec::new();

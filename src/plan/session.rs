@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::{ApplicationStatus, ConditionType, Reason};
+use crate::api::{ApplicationStatus, ConditionType, Reason, ReleaseState};
 use crate::objects::{Object, Ref, items, names, remove, set};
 use crate::plan::app::command::Command;
 use crate::plan::app::{own_claims, pause};
@@ -35,12 +35,19 @@ pub fn refusal_to_connect(application: &Object) -> Option<String> {
 fn trouble_with_the_data(application: &Object, reasons: &[Reason]) -> Option<String> {
     let status = ApplicationStatus::of(application);
     let condition = status.condition(ConditionType::DatabaseReady)?;
-    let reason = condition
+    if let Some(reason) = condition
         .reason
         .parse()
         .ok()
-        .filter(|it| reasons.contains(it))?;
-    Some(format!("its database says {reason}: {}", condition.message))
+        .filter(|it| reasons.contains(it))
+    {
+        return Some(format!("its database says {reason}: {}", condition.message));
+    }
+    // The history is stored before the conditions are.
+    let newest = status.releases.first()?;
+    let is_restoring = newest.state == ReleaseState::Restoring
+        && application.at("/spec/database/spec/restore").is_object();
+    is_restoring.then(|| format!("release {} is {}", newest.number, newest.state))
 }
 
 /// `serving` is the template of the app's pods that serve.

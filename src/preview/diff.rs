@@ -6,7 +6,7 @@ use similar::{ChangeTag, TextDiff};
 use super::masking::{MASK, annotation_pointers, is_hash, is_secret, may_hold_a_copy};
 use super::tidy::{show_given, tidy};
 use crate::format;
-use crate::objects::{Object, entries, names};
+use crate::objects::{Kind, Object, entries, items, names};
 use crate::plan::Action;
 
 const CONTEXT_LINES: usize = 2;
@@ -91,6 +91,29 @@ impl Sides {
             self.mask(&pointer, "hash", is_hash);
             self.mask(&pointer, MASK, |key| may_hold_a_copy(kind, key));
         }
+        let Some(pods) = kind.row().pods else {
+            return;
+        };
+        let [old, new] =
+            [&self.old, &self.new].map(|side| secret_variables(kind, side, pods.template));
+        for (side, own, others, label) in [
+            (&mut self.old, &old, &new, "before"),
+            (&mut self.new, &new, &old, "after"),
+        ] {
+            for variable in own {
+                let differs = others
+                    .iter()
+                    .any(|it| it.names == variable.names && it.value != variable.value);
+                let mask = if differs {
+                    format!("{MASK} ({label})")
+                } else {
+                    MASK.into()
+                };
+                *side
+                    .pointer_mut(&variable.pointer)
+                    .expect("it was just found") = mask.into();
+            }
+        }
     }
 
     /// Replaces the chosen values of the map at `pointer`, so that only whether they differ shows.
@@ -115,6 +138,36 @@ impl Sides {
         mask_side(&mut self.old, &new_map, "before");
         mask_side(&mut self.new, &old_map, "after");
     }
+}
+
+/// A variable whose value is written into a pod template.
+struct Variable {
+    /// Its container's and its own.
+    names: [Value; 2],
+    value: Value,
+    pointer: String,
+}
+
+/// Those that are taken for secrets by their names.
+fn secret_variables(kind: Kind, side: &Value, template: &str) -> Vec<Variable> {
+    let mut found = Vec::new();
+    for group in ["initContainers", "containers"] {
+        let group = format!("{template}/spec/{group}");
+        for (place, container) in side.pointer(&group).into_iter().flat_map(items).enumerate() {
+            for (index, variable) in items(&container["env"]).iter().enumerate() {
+                if variable["value"].is_string()
+                    && is_secret(kind, variable["name"].as_str().unwrap_or_default())
+                {
+                    found.push(Variable {
+                        names: [container["name"].clone(), variable["name"].clone()],
+                        value: variable["value"].clone(),
+                        pointer: format!("{group}/{place}/env/{index}/value"),
+                    });
+                }
+            }
+        }
+    }
+    found
 }
 
 /// No lines at all for a side with no fields, where YAML would have `null` or `{}`.

@@ -197,7 +197,7 @@ fn notes_on_unchecked_writes(entries: &[Entry]) -> Vec<String> {
     }
     let note = |(cause, count)| {
         let writes = plural(count, "write");
-        format!("the server did not check {writes}, and may refuse or alter them: {cause}")
+        format!("the server did not check {writes}, and may refuse or alter any write: {cause}")
     };
     counts.into_iter().map(note).collect()
 }

@@ -327,3 +327,19 @@ fn a_plan_for_files_is_what_applying_them_does() {
         .collect();
     assert_eq!(reasons, ["InvalidSpec", "Conflict"]);
 }
+
+#[test]
+fn a_password_among_a_containers_variables_is_hidden_and_its_change_shows() {
+    let ns = Ns::on(&BARE);
+    let with = |password: &str| {
+        let variables = json!([{"name": "ADMIN_PASSWORD", "value": password}, {"name": "MODE", "value": "plain"}]);
+        pod_spec(json!({"containers": [{"name": "web", "image": "web:1", "env": variables}]}))
+    };
+    ns.app("web", with("first-word"));
+    ns.once();
+    ns.edit("web", with("second-word"));
+    let plan = plan(&ns, &[]).ok();
+    assert_has(&plan, "*** (after)");
+    assert_has(&plan, "value: plain");
+    assert_lacks(&plan, "-word");
+}

@@ -16,7 +16,7 @@ scenario() {
   expect_ready shop
   eventually "it answers" prints 200 api_keys
   # The next version makes an index of this name, after it has dropped the API keys' tokens.
-  psql_in_a_pod <<'SQL'
+  psql_in_a_pod -f - <<'SQL'
 INSERT INTO api_keys (user_id, token, description) SELECT min(id), 'a-token', 'phone' FROM users;
 CREATE INDEX integrations_fever_token_hash_idx ON integrations (user_id);
 SQL

@@ -129,7 +129,7 @@ fn several_migrations_ask_for_a_release_and_one_that_never_started_does_not_coun
 
 #[test]
 fn what_cannot_be_done_in_one_edit_is_refused_with_what_to_do() {
-    assert_refused(&after(&[]), None, false, "no earlier release has served");
+    assert_refused(&after(&[]), None, false, "it has no earlier release");
     assert_refused(&after(&["2"]), Some(7), false, "no release 7, only 2, 1");
     assert_refused(&after(&["typo"]), None, true, "leave --with-data out");
 
@@ -233,4 +233,44 @@ fn an_app_is_not_stopped_for_its_migration_while_a_persons_command_runs() {
     cluster.delete(&command.to_ref());
     cluster.settle();
     assert_eq!(cluster.images(), ["web:2"]);
+}
+
+#[test]
+fn a_container_that_was_added_in_front_keeps_its_image() {
+    let pods = |proxy: &str| {
+        let containers =
+            json!([{"name": "proxy", "image": proxy}, {"name": "web", "image": "web:2"}]);
+        json!({"template": {"spec": {"containers": containers}}})
+    };
+    let mut cluster = after(&[]);
+    cluster.ship(pods("proxy:9"));
+    let rollback = try_to(&cluster, None, false).unwrap();
+    assert_eq!(
+        pod::images(&rollback.spec["template"]),
+        ["proxy:9", "web:1"]
+    );
+    cluster.ship(pods("web:3"));
+    assert_refused(&cluster, Some(1), false, "set the images by hand");
+}
+
+#[test]
+fn a_migration_that_is_about_to_start_counts_and_a_restore_refuses_commands_from_its_first_moment()
+{
+    let mut cluster = after(&["typo"]);
+    assert!(cluster.history().starts_with("2 web:typo Migrating"));
+    let rollback = try_to(&cluster, None, true).unwrap();
+    assert_eq!(
+        rollback.spec["database"]["spec"]["restore"]["backup"],
+        json!(cluster.status().releases[0].backup)
+    );
+
+    cluster.slow.push(crate::objects::Role::Inspection);
+    let conditions = cluster.application().at("/status/conditions").clone();
+    carry_out(&mut cluster, &rollback);
+    cluster.world.change(
+        &cluster.world.application(),
+        json!({"status": {"conditions": conditions}}),
+    );
+    let refusal = crate::plan::session::refusal_to_connect(cluster.application());
+    assert_eq!(refusal.as_deref(), Some("release 3 is Restoring"));
 }

@@ -1,7 +1,7 @@
 //! Which release a rollback leads to, and which backup has its data.
 
 use super::Request;
-use crate::api::Release;
+use crate::api::{Release, ReleaseState};
 use crate::plan::release::schema;
 
 /// `images` are those of the spec.
@@ -27,7 +27,10 @@ pub fn target<'a>(
         .iter()
         .find(|it| it.record.served && it.number < before)
     else {
-        return Err("no earlier release has served; name one with --to".into());
+        return Err(match releases.len() {
+            1 => "it has no earlier release".into(),
+            _ => "no earlier release has served; name one with --to".into(),
+        });
     };
 
     // A second rollback must not lead forward again, nor leave the data of the first one behind.
@@ -61,7 +64,10 @@ pub fn first_migration<'a>(
 ) -> Result<&'a Release, String> {
     let number = target.number;
     let later = releases.iter().rev().filter(|it| it.number > number);
-    let migrated: Vec<&Release> = later.clone().filter(|it| it.record.migration_ran).collect();
+    // The status may not know yet that it has started.
+    let may_have_migrated =
+        |it: &&Release| it.record.migration_ran || it.state == ReleaseState::Migrating;
+    let migrated: Vec<&Release> = later.clone().filter(may_have_migrated).collect();
     let Some(first) = migrated.first() else {
         return Err(format!(
             "no migration has run since release {number}, so leave --with-data out"

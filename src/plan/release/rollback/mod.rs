@@ -101,17 +101,39 @@ fn containers<'a>(template: &'a Value, pointer: &str) -> Vec<(String, &'a Value)
     GROUPS.into_iter().flat_map(of_group).collect()
 }
 
+/// The history has no name for a release's only container. If there are more by now, it is the one
+/// whose image is of the same repository.
+fn the_only_one<'a>(containers: &'a [(String, &Value)], target: &Release) -> Option<&'a String> {
+    if !target.record.containers.is_empty() {
+        return None;
+    }
+    let is_like_it = |container: &Value| {
+        containers.len() == 1
+            || repository(container["image"].as_str().unwrap_or_default())
+                == repository(target.image())
+    };
+    let mut alike = containers.iter().filter(|(_, it)| is_like_it(it));
+    let (pointer, _) = alike.next()?;
+    alike.next().is_none().then_some(pointer)
+}
+
+fn repository(image: &str) -> &str {
+    let image = image.split('@').next().unwrap_or_default();
+    match image.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => repository,
+        _ => image,
+    }
+}
+
 fn set_images(rollback: &mut Rollback, spec: &Value, target: &Release) -> Result<(), String> {
     let mut replaced: BTreeMap<&str, &str> = BTreeMap::new();
-    for (pointer, container) in containers(&spec["template"], "/template") {
+    let all = containers(&spec["template"], "/template");
+    let only_one = the_only_one(&all, target);
+    for (pointer, container) in &all {
         let name = container["name"].as_str().unwrap_or_default();
         let image = match target.record.containers.get(name) {
             Some(image) => image.as_str(),
-            None if target.record.containers.is_empty()
-                && pointer == "/template/spec/containers/0" =>
-            {
-                target.image()
-            }
+            None if only_one == Some(pointer) => target.image(),
             None => {
                 rollback.notes.push(format!(
                     "release {} had no container {name}, which keeps its image",
@@ -125,7 +147,7 @@ fn set_images(rollback: &mut Rollback, spec: &Value, target: &Release) -> Result
     }
     if replaced.is_empty() {
         return Err(format!(
-            "none of its containers has the name of one of release {}; set the images by hand",
+            "the history does not say which of its containers release {} had; set the images by hand",
             target.number
         ));
     }
