@@ -323,6 +323,11 @@ impl ApplicationSpec {
         self.restart_on_change == Some(true)
     }
 
+    pub fn rehearses(&self) -> bool {
+        let migrate = self.migrate.as_ref();
+        migrate.is_some_and(|migrate| migrate.rehearse == Some(true))
+    }
+
     pub fn stops_first(&self) -> bool {
         let migrate = self.migrate.as_ref();
         migrate.is_some_and(|migrate| migrate.stop_first == Some(true))

@@ -90,10 +90,27 @@ pub struct Migrate {
     /// Whether the app, its workers and its CronJobs stop before the backup and the migration.
     #[serde(rename = "stopFirst", skip_serializing_if = "Option::is_none")]
     pub stop_first: Option<bool>,
+    /// Whether each migration first runs on a scratch copy of the database, and stops the release if it fails there or would break the version that serves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearse: Option<bool>,
+    /// Lets one image's migration go on although its rehearsal has found these changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accept: Option<Accept>,
+    /// The Secrets that a rehearsal gets. All others hold a placeholder there.
+    #[serde(rename = "rehearsalSecrets", skip_serializing_if = "Option::is_none")]
+    pub rehearsal_secrets: Option<Vec<String>>,
     /// Merged over the migration's pod template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "any_object")]
     pub template: Option<Hidden<Value>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Accept {
+    /// The image of the template's first container.
+    pub image: String,
+    /// Each as table or table.column, with the schema unless that is public.
+    pub changes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

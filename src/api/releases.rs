@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
+use super::Rehearsal;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
@@ -27,6 +29,9 @@ pub struct Release {
     /// When that backup began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backup_time: Option<Time>,
+    /// What the last rehearsal of its migration has found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsal: Option<Rehearsal>,
     /// The reconciler's own notes on it.
     #[serde(default)]
     #[schemars(schema_with = "super::application::any_object")]
@@ -37,6 +42,7 @@ pub struct Release {
 pub enum ReleaseState {
     #[default]
     Waiting,
+    Rehearsing,
     Stopping,
     Restoring,
     BackingUp,
@@ -102,6 +108,17 @@ pub struct ReleaseRecord {
     pub attempt: Option<MigrationAttempt>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<JobRefusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rehearsed: Option<Rehearsed>,
+}
+
+/// A rehearsal that has given findings, or has found no tables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rehearsed {
+    /// A hash of the attempt that it was for.
+    pub attempt: String,
+    /// Its Job's UID.
+    pub job: String,
 }
 
 /// Hashes of a version that leave its database out, so that they hold for a copy too.
@@ -161,6 +178,11 @@ impl Release {
     /// Orders images by when they were first released.
     pub fn first_with_its_images(&self) -> i64 {
         self.record.same_images_as.unwrap_or(self.number)
+    }
+
+    /// Its data has only just come from a backup, and so needs neither another nor a rehearsal.
+    pub fn is_just_restored(&self) -> bool {
+        self.record.restored && !self.record.migration_ran && !self.record.rolled
     }
 
     pub fn image(&self) -> &str {

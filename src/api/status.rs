@@ -306,6 +306,8 @@ pub enum Reason {
     Waiting,
     Running,
     MigrationFailed,
+    RehearsalFailed,
+    WouldBreak,
     NoBackupYet,
     BackupFailed,
     Restoring,
@@ -334,6 +336,8 @@ impl Reason {
                 | FetchFailed
                 | NotAllowed
                 | MigrationFailed
+                | RehearsalFailed
+                | WouldBreak
                 | RestoreFailed
                 | DataLost
                 | KeyLost

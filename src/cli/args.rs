@@ -158,6 +158,8 @@ pub enum Command {
         #[arg(last = true)]
         args: Vec<String>,
     },
+    /// Run the migration of files that are not applied on a copy of the real data
+    Rehearse(RehearseArgs),
     /// Print a completion script
     Completions {
         /// The shell that will read it
@@ -194,6 +196,19 @@ pub struct BackupsArgs {
     /// The folder for them
     #[arg(long, requires = "download", value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub to: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RehearseArgs {
+    /// A file, a directory, or - for standard input (repeatable)
+    #[arg(short, long, required = true, value_name = "FILE")]
+    pub filename: Vec<PathBuf>,
+    /// Read subdirectories too
+    #[arg(short = 'R', long)]
+    pub recursive: bool,
+    /// The format of the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    pub output: PlanFormat,
 }
 
 #[derive(Args)]

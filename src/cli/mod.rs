@@ -8,6 +8,7 @@ mod dry_run;
 mod history;
 mod output;
 mod progress;
+mod rehearse;
 mod render;
 mod rollback;
 mod run;
@@ -110,6 +111,9 @@ async fn dispatch(cli: &Cli) -> Result<ExitCode> {
         Some(Command::Psql { pod, args }) => {
             let cluster = connect_to(&cli.target).await?;
             return console::psql(cluster, &pod.name, args, pod.timeout, cli.planning()).await;
+        }
+        Some(Command::Rehearse(args)) => {
+            return rehearse::run(&cli.target, args, cli.planning()).await;
         }
         None if cli.run.dry_run => {
             return dry_run::run(&cli.target, &cli.run, cli.planning()).await;

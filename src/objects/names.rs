@@ -15,6 +15,7 @@ pub const DATABASE_POD: &str = "example.delivion.de/database";
 pub const PART_OF: &str = "example.delivion.de/part-of";
 pub const ROLE: &str = "example.delivion.de/role";
 pub const MIGRATION_ROLE: &str = "migration";
+pub const REHEARSAL_ROLE: &str = "rehearsal";
 pub const BACKUP_ROLE: &str = "backup";
 pub const RESTORE_ROLE: &str = "restore";
 pub const RESTORE_CHECK_ROLE: &str = "restore-check";
@@ -98,6 +99,8 @@ pub const EMPTIED: &str = "example.delivion.de/emptied";
 pub const LEDGER: &str = "example.delivion.de/ledger";
 /// On a migration's Job: what it adds to `status.migratedImages` if it succeeds.
 pub const IMAGES: &str = "example.delivion.de/images";
+/// On a rehearsal's Job: the Secrets whose values its command does not get.
+pub const WITHHELD: &str = "example.delivion.de/withheld";
 /// On a Job that we have suspended for good: why its pod could not start.
 pub const GAVE_UP: &str = "example.delivion.de/gave-up";
 /// On a Deployment that we have stopped: how many pods it had.
@@ -124,6 +127,10 @@ pub const FILES_CONTAINER: &str = "files";
 pub const SERVER_CONTAINER: &str = "postgres";
 /// The sidecar that keeps a migration and a dump apart.
 pub const LOCK_CONTAINER: &str = "wait-for-dumps";
+/// Our containers in a rehearsal's pod: they make the copy, serve it, and look into it afterwards.
+pub const COPY_CONTAINER: &str = "make-copy";
+pub const COPY_SERVER_CONTAINER: &str = "serve-copy";
+pub const FINDINGS_CONTAINER: &str = "findings";
 /// The init containers of the Jobs that run our scripts, and their other containers.
 pub const FIRST_STEPS: [&str; 6] = [
     "dump",
@@ -168,6 +175,15 @@ pub fn cron_job(app: &str, name: &str) -> Ref {
 
 pub fn migration(app: &str) -> Ref {
     Ref::new(Kind::Job, format!("{app}-migrate"))
+}
+
+pub fn rehearsal(app: &str) -> Ref {
+    Ref::new(Kind::Job, format!("{app}-rehearse"))
+}
+
+/// What a rehearsal gets in place of a Secret or a ConfigMap. `tag` stands for that one.
+pub fn stand_in(app: &str, kind: Kind, tag: &str) -> Ref {
+    Ref::new(kind, format!("{app}-rehearsal-{tag}"))
 }
 
 pub fn app_service(app: &str) -> Ref {

@@ -9,6 +9,8 @@ pub enum Role {
     /// A CronJob of the user's, or one of its runs.
     ScheduledJob,
     Migration,
+    /// The migration on a copy, which has no way to anything real.
+    Rehearsal,
     /// A command that a person runs in a pod of the app's.
     Run,
     Database,
@@ -43,6 +45,7 @@ impl Role {
     fn labelled(label: &str) -> Option<Self> {
         match label {
             names::MIGRATION_ROLE => Some(Role::Migration),
+            names::REHEARSAL_ROLE => Some(Role::Rehearsal),
             names::RUN_ROLE => Some(Role::Run),
             names::BACKUP_ROLE => Some(Role::Backup),
             names::RESTORE_ROLE | names::RESTORE_FILES_ROLE => Some(Role::Restore),

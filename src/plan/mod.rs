@@ -19,6 +19,7 @@ mod keys;
 mod lifecycle;
 mod model;
 mod parts;
+pub mod rehearsal;
 mod release;
 mod resize;
 mod services;

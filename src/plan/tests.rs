@@ -11,6 +11,7 @@ mod generated;
 mod lost_data;
 mod migration;
 mod properties;
+mod rehearsal;
 mod releases;
 mod restore;
 mod revision;
@@ -266,6 +267,14 @@ fn an_invalid_spec_names_its_field_and_no_value() {
         ),
         (with(file("/own/a"), own_mount), "no file can be added"),
         (valkey(json!({"disksize": "0"})), "valkey.disksize: use"),
+        (
+            json!({"migrate": {"args": ["a"], "rehearse": true}}),
+            "needs a database to copy",
+        ),
+        (
+            json!({"database": {"enable": true}, "migrate": {"args": ["a"], "rehearse": true, "rehearsalSecrets": ["API_KEY"]}}),
+            "not those of their keys",
+        ),
         (
             valkey(json!({"disksize": 20})),
             "20 is less than a megabyte",

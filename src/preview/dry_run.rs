@@ -39,7 +39,7 @@ pub enum Proposal {
 
 /// What a plan knows of the external secret that the pods have.
 #[derive(Clone, Copy, PartialEq)]
-enum SecretContent {
+pub(super) enum SecretContent {
     /// The plan uses what is stored, or no pod can have any content yet.
     Known,
     /// The plan uses a stand-in, so its hash differs from the pods' whatever a fetch would bring.
@@ -81,8 +81,8 @@ struct Later {
 }
 
 pub struct Preview<'a> {
-    cluster: &'a Cluster,
-    flags: Flags,
+    pub(super) cluster: &'a Cluster,
+    pub(super) flags: Flags,
     settings: Settings,
     /// What the plans so far create, by namespace, since a second Application may want the same
     /// name.
@@ -187,7 +187,12 @@ impl<'a> Preview<'a> {
     }
 
     /// The Application as the server would store it with the file's spec.
-    async fn apply_file(&self, view: &View, file: Object, entry: &mut Entry) -> Result<Object> {
+    pub(super) async fn apply_file(
+        &self,
+        view: &View,
+        file: Object,
+        entry: &mut Entry,
+    ) -> Result<Object> {
         let stored = view.application.as_ref();
         let verb = match stored {
             Some(_) => Verb::Update,
@@ -227,7 +232,7 @@ impl<'a> Preview<'a> {
     }
 
     /// Puts the files' Secrets and ConfigMaps that the plan reads into the view, as if applied.
-    async fn assume_settings(
+    pub(super) async fn assume_settings(
         &self,
         view: &mut View,
         inputs: &Inputs,
@@ -255,7 +260,7 @@ impl<'a> Preview<'a> {
     }
 
     /// Answers a due fetch with the content that is stored, or else with a stand-in.
-    async fn assume_fetch(
+    pub(super) async fn assume_fetch(
         &self,
         view: &mut View,
         inputs: &mut Inputs,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::objects::{JobState, Kind, Object, PodState, Ref, Role, items, names};
 use crate::plan::{Inputs, Plan, Problem, Search, View, job};
 
-/// Far more than the longest release takes: stop, check, restore, back up, migrate, roll, password.
+/// Far more than the longest release takes: stop, check, restore, rehearse, back up, migrate, roll, password.
 pub const MOST_STEPS: usize = 40;
 /// Longer than any wait for the clock.
 const STEP: Duration = Duration::from_secs(180);
@@ -117,14 +117,14 @@ fn pod_that_succeeded(view: &View, job: &Object) -> Object {
         .is_some_and(|it| it.at("/spec/database/spec/restore").is_object());
     let message = match Role::of(job) {
         _ if job.role_label() == Some(names::RESTORE_FILES_ROLE) => "files".into(),
+        Some(Role::Rehearsal) => "rehearsed 0 0\n".into(),
         Some(Role::Backup) => format!("stored {BACKUP}"),
         Some(Role::Restore) => format!("restored {BACKUP}"),
         _ if job.role_label() == Some(names::LOGINS_ROLE) => "logins".into(),
         _ if is_in_use && !(restores && is_for_the_next) => "has-tables".into(),
         _ => "no-tables".into(),
     };
-    let container =
-        json!({"name": "any", "state": {"terminated": {"exitCode": 0, "message": message}}});
+    let container = json!({"name": job.at("/spec/template/spec/containers/0/name"), "state": {"terminated": {"exitCode": 0, "message": message}}});
     Object::new(
         Kind::Pod,
         json!({"status": {"phase": "Succeeded", "containerStatuses": [container]}}),

@@ -101,14 +101,14 @@ fn notes(notes: &[String]) -> String {
     block("text", &shorten(&lines.collect::<String>(), LONGEST_NOTES))
 }
 
-fn span(text: &str) -> String {
+pub(super) fn span(text: &str) -> String {
     let text = printable(text);
     let fence = fence(&text, 1);
     let padding = if fence.len() > 1 { " " } else { "" };
     format!("{fence}{padding}{text}{padding}{fence}")
 }
 
-fn block(language: &str, lines: &str) -> String {
+pub(super) fn block(language: &str, lines: &str) -> String {
     let fence = fence(lines, 3);
     format!(
         "{fence}{language}\n{}\n{fence}\n\n",

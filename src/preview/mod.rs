@@ -4,12 +4,14 @@ mod change;
 mod data;
 mod diff;
 pub mod dry_run;
+pub mod findings;
 mod forecast;
 mod markdown;
 mod masking;
 pub mod render;
 pub mod report;
 mod tidy;
+pub mod trial;
 
 use crate::objects::{Data, Hidden};
 

@@ -33,16 +33,21 @@ fn main() {
     if std::env::args().any(|it| it == "files") {
         return measure_files(&s3);
     }
+    if std::env::args().any(|it| it == "rehearsal") {
+        return measure(&s3, 1000, play_rehearsal);
+    }
     let mut sizes: Vec<u32> = std::env::args().filter_map(|it| it.parse().ok()).collect();
     if sizes.is_empty() {
         sizes = vec![100, 1000];
     }
     for megabytes in sizes {
-        measure(&s3, megabytes);
+        measure(&s3, megabytes, play_round);
     }
 }
 
-fn measure(s3: &S3, megabytes: u32) {
+type Round = for<'a> fn(&'a Node<'a>, &Pod, usize) -> Vec<(&'static str, Usage)>;
+
+fn measure(s3: &S3, megabytes: u32, play: Round) {
     let ns = Ns::on(&WITH_JOBS);
     ns.create(
         "secrets",
@@ -68,7 +73,7 @@ fn measure(s3: &S3, megabytes: u32) {
 
     let mut results: BTreeMap<&str, Vec<Usage>> = BTreeMap::new();
     for round in 0..ROUNDS {
-        for (name, usage) in play_round(&node, &primary, round) {
+        for (name, usage) in play(&node, &primary, round) {
             results.entry(name).or_default().push(usage);
         }
         let accounts = node.sql(0, "SELECT count(*) / 100000 FROM pgbench_accounts");
@@ -201,6 +206,39 @@ fn play_round<'a>(node: &'a Node<'a>, primary: &Pod, round: usize) -> Vec<(&'sta
     results.push(("restore", run_job(node, "restore")));
     ns.condition("shop", "DatabaseReady", "DatabaseReady");
     results
+}
+
+/// The migration takes no time of its own, and drops a column so that the release goes no further.
+fn play_rehearsal<'a>(node: &'a Node<'a>, _: &Pod, round: usize) -> Vec<(&'static str, Usage)> {
+    let ns = node.ns;
+    ns.kubectl(&[
+        "create",
+        "job",
+        &format!("backup-{}", unique()),
+        "--from=cronjob/shop-backup",
+    ])
+    .ok();
+    let backup = run_job(node, "backup");
+
+    let command = ["psql", "-c", "ALTER TABLE pgbench_accounts DROP filler"];
+    ns.edit(
+        "shop",
+        merged(
+            image(&format!("shop:{round}")),
+            json!({"migrate": {"command": command, "rehearse": true}}),
+        ),
+    );
+    let mut pod = node.job_pod("rehearsal");
+    come_to_rest(node);
+    let mut rehearsal = Usage::default();
+    let mut copy = pod.start_next(&[]);
+    rehearsal.watch(&mut copy.process, pod.volume("app-reconciler-work"));
+    pod.wait_for_end(copy);
+    let began = Instant::now();
+    pod.finish();
+    rehearsal.time += began.elapsed();
+    ns.condition("shop", "Migrated", "WouldBreak");
+    vec![("verified backup", backup), ("rehearsal", rehearsal)]
 }
 
 /// `usages` are sorted by their time.

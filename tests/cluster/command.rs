@@ -195,7 +195,7 @@ fn the_docs_name_every_flag() {
     let page = project_file("docs/command.md");
     let mut help = offline(&["--help"]).ok();
     for subcommand in [
-        "render", "status", "history", "backups", "rollback", "run", "psql",
+        "render", "status", "history", "backups", "rollback", "run", "psql", "rehearse",
     ] {
         help += &offline(&[subcommand, "--help"]).ok();
     }

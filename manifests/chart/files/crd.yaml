@@ -680,6 +680,22 @@ spec:
                 description: A command that has to succeed once, as a Job, before a version of the template gets any pod.
                 nullable: true
                 properties:
+                  accept:
+                    description: Lets one image's migration go on although its rehearsal has found these changes.
+                    nullable: true
+                    properties:
+                      changes:
+                        description: Each as table or table.column, with the schema unless that is public.
+                        items:
+                          type: string
+                        type: array
+                      image:
+                        description: The image of the template's first container.
+                        type: string
+                    required:
+                    - changes
+                    - image
+                    type: object
                   args:
                     description: Replaces the container's args.
                     items:
@@ -696,6 +712,16 @@ spec:
                       type: string
                     nullable: true
                     type: array
+                  rehearsalSecrets:
+                    description: The Secrets that a rehearsal gets. All others hold a placeholder there.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  rehearse:
+                    description: Whether each migration first runs on a scratch copy of the database, and stops the release if it fails there or would break the version that serves.
+                    nullable: true
+                    type: boolean
                   stopFirst:
                     description: Whether the app, its workers and its CronJobs stop before the backup and the migration.
                     nullable: true
@@ -1109,6 +1135,74 @@ spec:
                       description: The reconciler's own notes on it.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    rehearsal:
+                      description: What the last rehearsal of its migration has found.
+                      nullable: true
+                      properties:
+                        findings:
+                          default: []
+                          description: What it did there. Those that would break the version that serves come first.
+                          items:
+                            properties:
+                              becomes:
+                                description: The new name or type.
+                                nullable: true
+                                type: string
+                              change:
+                                description: The first four would break the version that serves.
+                                enum:
+                                - Drops
+                                - Renames
+                                - Retypes
+                                - Requires
+                                - LocksReads
+                                - LocksWrites
+                                - Rewrites
+                                - Deletes
+                                type: string
+                              name:
+                                description: The table or table.column, as migrate.accept takes it.
+                                type: string
+                              rows:
+                                description: How many rows it concerns.
+                                format: uint64
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              seconds:
+                                description: How long the longest such lock was held.
+                                format: uint64
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              total:
+                                description: How many rows the table had.
+                                format: uint64
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                            required:
+                            - change
+                            - name
+                            type: object
+                          type: array
+                        seconds:
+                          description: How long the migration took on the copy.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        unlisted:
+                          description: How many more there were than a report has room for.
+                          format: uint
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        unlistedBreaks:
+                          description: Whether any of those would break the version that serves.
+                          type: boolean
+                      required:
+                      - seconds
+                      type: object
                     startTime:
                       description: When the reconciler first saw it.
                       format: date-time
@@ -1118,6 +1212,7 @@ spec:
                       description: How far it is, or what has become of it.
                       enum:
                       - Waiting
+                      - Rehearsing
                       - Stopping
                       - Restoring
                       - BackingUp

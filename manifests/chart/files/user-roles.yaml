@@ -72,7 +72,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [get, list]
 ---
-# What backup, backups, rollback, run and psql need besides app-reconciler-plan. `edit` has all of it.
+# What backup, backups, rollback, run, psql and rehearse need besides app-reconciler-plan. `edit` has all of it.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -93,3 +93,6 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]

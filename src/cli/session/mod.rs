@@ -4,7 +4,7 @@
 //! after a laptop has lost its connection or its power, whether or not a reconciler runs.
 
 pub mod direct;
-mod start;
+pub mod start;
 pub mod streams;
 
 use std::time::{Duration, Instant};
@@ -39,8 +39,17 @@ pub async fn in_a_pod<T>(
     patience: Duration,
     work: impl AsyncFnOnce(Object) -> Result<T>,
 ) -> Result<Ended<T>> {
+    let in_the_pod = async |job: Object| work(start::pod_of(cluster, &job, patience).await?).await;
+    with_a_job(cluster, job(application, template), in_the_pod).await
+}
+
+/// Creates a [`job`], and keeps it for as long as `work` lasts.
+pub async fn with_a_job<T>(
+    cluster: &Cluster,
+    job: Object,
+    work: impl AsyncFnOnce(Object) -> Result<T>,
+) -> Result<Ended<T>> {
     let mut signals = Signals::new()?;
-    let job = job(application, template);
     let (namespace, target) = (job.namespace(), job.to_ref());
     let began = Instant::now();
     let job = match cluster.client.store(&job, Verb::Create, false).await {
@@ -48,11 +57,10 @@ pub async fn in_a_pod<T>(
         Err(error) if error.is_refusal() => return Err(error),
         Err(error) => return discard(cluster, namespace, &target, Err(error)).await,
     };
-    let session = async { work(start::pod_of(cluster, &job, patience).await?).await };
     let outcome = tokio::select! {
         biased;
         number = signals.next() => Ok(Ended::Interrupted(number)),
-        done = session => done.map(Ended::Done),
+        done = work(job) => done.map(Ended::Done),
         error = keep_alive(cluster, namespace, &target, began) => Err(error),
     };
     discard(cluster, namespace, &target, outcome).await
@@ -68,7 +76,7 @@ async fn discard<T>(cluster: &Cluster, namespace: &str, job: &Ref, outcome: T) -
 }
 
 /// It is none of the reconciler's children, and goes with its Application all the same.
-fn job(application: &Object, mut template: Value) -> Object {
+pub fn job(application: &Object, mut template: Value) -> Object {
     let labels = &template["metadata"]["labels"];
     let role = labels[names::ROLE].as_str().unwrap_or_default();
     let app: String = application.name().chars().take(40).collect();
@@ -111,10 +119,11 @@ async fn keep_alive(cluster: &Cluster, namespace: &str, job: &Ref, began: Instan
 
 async fn renew(cluster: &Cluster, namespace: &str, job: &Ref, deadline: Duration) -> Result<()> {
     let live = cluster.client.get(namespace, job).await?;
+    let mut job = live.ok_or_else(|| Error::Message(format!("{job} was deleted")))?;
     // One that has ended is for the session to explain, which may still be reading its log.
-    let Some(mut job) = live.filter(|it| JobState::of(it) == JobState::Running) else {
-        return Err(Error::Message(format!("{job} has ended")));
-    };
+    if JobState::of(&job) != JobState::Running {
+        return Ok(());
+    }
     job.json["spec"]["activeDeadlineSeconds"] = deadline.as_secs().into();
     cluster
         .client

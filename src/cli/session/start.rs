@@ -65,7 +65,7 @@ fn failure(pod: &Object) -> Option<String> {
 }
 
 /// Why a Job has no pod, if that will not pass. Only an event tells of a quota or a policy.
-async fn refusal(cluster: &Cluster, job: &Object) -> Result<Option<String>> {
+pub async fn refusal(cluster: &Cluster, job: &Object) -> Result<Option<String>> {
     let live = cluster.client.get(job.namespace(), &job.to_ref()).await?;
     if live.is_none_or(|it| JobState::of(&it) != JobState::Running) {
         return Ok(Some("it was deleted".into()));

@@ -9,6 +9,7 @@ use super::gather::{Child, Summary, Verdict};
 use super::trouble::{Event, Termination};
 use crate::api::{DatabaseStatus, Notice, Release, ReleaseState};
 use crate::format::{self, plural, wrap};
+use crate::preview::findings;
 use crate::text::printable;
 
 /// How much of a termination message is shown. It can be 80 lines of a log.
@@ -76,6 +77,11 @@ fn release_lines(releases: &[Release]) -> Option<String> {
             "",
             &format!("Release {}: {}, {images}", release.number, release.state),
         );
+        let is_news = release.state != ReleaseState::Serving;
+        if let Some(rehearsal) = release.rehearsal.as_ref().filter(|_| is_news) {
+            text += &format!("  Its migration took {} s on a copy.\n", rehearsal.seconds);
+            text += &findings::lines(rehearsal);
+        }
     }
     Some(text)
 }

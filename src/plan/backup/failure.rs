@@ -117,8 +117,18 @@ pub fn explain(job: &Job, ending: &Ending) -> String {
     }
 }
 
-fn cause_and_fix(job: &Job, ending: &Ending) -> String {
+/// By a step's exit code, and the termination messages of its pod.
+pub fn cause(code: i32, message: &str) -> String {
     const KILLED: i32 = 137;
+    let cause = match named_cause(code) {
+        Some(cause) => cause.to_string(),
+        None if code == KILLED => "it was killed, perhaps for memory".into(),
+        None => format!("it exited with code {code}"),
+    };
+    format!("{cause}{}", Details::read(message))
+}
+
+fn cause_and_fix(job: &Job, ending: &Ending) -> String {
     let last_pod = job.pods().iter().max_by_key(|pod| pod.created());
     if last_pod.is_some_and(was_evicted_for_disk) {
         return format!("it was evicted, since {NO_SCRATCH_SPACE}");
@@ -133,14 +143,9 @@ fn cause_and_fix(job: &Job, ending: &Ending) -> String {
                 .into();
         }
     };
-    let mut cause = match named_cause(code) {
-        Some(cause) => cause.to_string(),
-        None if code == KILLED => "it was killed, perhaps for memory".into(),
-        None => format!("it exited with code {code}"),
-    };
     let message: String = messages(job.pods(), |_| true).map(|it| it + "\n").collect();
     let details = Details::read(&message);
-    cause += &details.to_string();
+    let cause = cause(code, &message);
     let is_about_the_files = (31..=33).contains(&code);
     let container = if details.kept.is_some() && !is_about_the_files {
         "dump"
@@ -152,7 +157,7 @@ fn cause_and_fix(job: &Job, ending: &Ending) -> String {
 }
 
 /// By the kubelet's words for a limit on the pod, on a volume, and for a node that runs short.
-fn was_evicted_for_disk(pod: &Object) -> bool {
+pub fn was_evicted_for_disk(pod: &Object) -> bool {
     let message = pod.text("/status/message").to_lowercase();
     let is_about_disk = ["ephemeral", "emptydir", "diskpressure"]
         .iter()

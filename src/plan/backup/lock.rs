@@ -14,8 +14,8 @@ use crate::plan::model::pod;
 use crate::plan::parts::{self, literal, mount, read_only_mount};
 
 /// These are volumes in a pod of the user's, so their names must be none that a user would choose.
-const SCRIPTS: &str = "app-reconciler-scripts";
-const WORK: &str = "app-reconciler-work";
+pub(super) const SCRIPTS: &str = "app-reconciler-scripts";
+pub(super) const WORK: &str = "app-reconciler-work";
 
 impl Jobs<'_> {
     pub fn add_lock(&self, app: &str, template: &mut Value) {
@@ -47,26 +47,19 @@ impl Jobs<'_> {
         if self.tools.authority.is_some() {
             mounts.push(read_only_mount(authority::VOLUME, authority::DIRECTORY));
         }
-        let may_start = Probe {
-            exec: Some(ExecAction {
-                command: Some(["test", "-e", "/work/locked"].map(String::from).into()),
-            }),
-            period_seconds: Some(2),
-            timeout_seconds: Some(10),
-            // The Job's own deadline ends the wait.
-            failure_threshold: Some(i32::MAX),
-            ..Probe::default()
-        };
-        let mut container = Container {
+        self.among_the_users(Container {
             command: Some(vec!["bash".into(), "/scripts/lock.sh".into()]),
             env_from: Some(vec![pod::env_from(&names::connection(app))]),
             env: Some(vec![literal("WORK", "/work"), literal("TMPDIR", "/work")]),
             volume_mounts: Some(mounts),
             restart_policy: Some("Always".into()),
-            startup_probe: Some(may_start),
+            startup_probe: Some(once_there_is("/work/locked")),
             ..parts::container(names::LOCK_CONTAINER, &self.tools.image)
-        };
-        // The pod's context is the user's, and this image would run as root.
+        })
+    }
+
+    /// The pod's context is the user's, and the database's image would run as root.
+    pub(super) fn among_the_users(&self, mut container: Container) -> Container {
         let security = container.security_context.get_or_insert_default();
         security.run_as_non_root = Some(true);
         security.run_as_user = match &self.spec.pod_security_context {
@@ -81,7 +74,21 @@ impl Jobs<'_> {
     }
 }
 
-fn append(pod: &mut Value, list: &str, more: &[Value]) {
+/// A sidecar's startup probe, which holds up the containers after it.
+pub(super) fn once_there_is(file: &str) -> Probe {
+    Probe {
+        exec: Some(ExecAction {
+            command: Some(["test", "-e", file].map(String::from).into()),
+        }),
+        period_seconds: Some(2),
+        timeout_seconds: Some(10),
+        // The Job's own deadline ends the wait.
+        failure_threshold: Some(i32::MAX),
+        ..Probe::default()
+    }
+}
+
+pub(super) fn append(pod: &mut Value, list: &str, more: &[Value]) {
     let mut all = items(&pod[list]).to_vec();
     for item in more {
         if !all.contains(item) {

@@ -2,6 +2,7 @@
 //! of who runs the database. `docs/backups.md` explains what the scripts in `scripts/` do.
 
 mod claim;
+mod copy;
 mod facts;
 mod failure;
 mod files;
@@ -31,12 +32,13 @@ use crate::objects::{JobState, Kind, Object, Ref, names};
 use crate::plan::job::{Job, State, schedule};
 use crate::plan::model::{Child, Desired, Intent, Observed, hash};
 use crate::plan::spec::{App, Backups, Place};
-use crate::plan::{parts, volumes};
+use crate::plan::{parts, rehearsal, volumes};
 
-const SCRIPTS: [(&str, &str); 26] = [
+const SCRIPTS: [(&str, &str); 27] = [
     ("exit-codes.sh", include_str!("scripts/exit-codes.sh")),
     ("client.sh", include_str!("scripts/client.sh")),
     ("dump.sh", include_str!("scripts/dump.sh")),
+    ("dumping.sh", include_str!("scripts/dumping.sh")),
     ("record.sql", include_str!("scripts/record.sql")),
     ("scratch.sh", include_str!("scripts/scratch.sh")),
     ("load.sh", include_str!("scripts/load.sh")),
@@ -69,6 +71,9 @@ const SCRIPTS: [(&str, &str); 26] = [
 pub fn scripts(app: &App, facts: &Facts, ledger: &Ledger) -> Intent {
     let notes = facts::files(app, facts, ledger);
     let mut files = SCRIPTS.to_vec();
+    if app.spec.rehearses() {
+        files.extend(rehearsal::SCRIPTS);
+    }
     files.extend(notes.iter().map(|(name, text)| (*name, text.as_str())));
     Intent::of([Child::Apply(parts::scripts(
         names::backup_scripts(app.name),

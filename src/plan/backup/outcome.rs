@@ -5,7 +5,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use super::failure::{explain, named_cause};
+pub use super::failure::{cause, explain, named_cause, was_evicted_for_disk};
 use super::remarks::{Remarks, from_hex};
 use crate::objects::{Object, PodState, backup_file};
 

@@ -157,12 +157,7 @@ fn collect_names(field: &str, value: &Value, with_optional: bool, found: &mut BT
     if value["optional"] == true && !with_optional {
         return;
     }
-    let kind = match field {
-        _ if SECRET_FIELDS.contains(&field) => Some(Kind::Secret),
-        "configMap" | "configMapRef" | "configMapKeyRef" => Some(Kind::ConfigMap),
-        _ => None,
-    };
-    if let (Some(kind), Some(name)) = (kind, value["name"].as_str()) {
+    if let (Some(kind), Some(name)) = (kind_named_in(field), value["name"].as_str()) {
         found.insert(Ref::new(kind, name));
     }
     if let Some(name) = value["secretName"].as_str() {
@@ -176,21 +171,32 @@ fn collect_names(field: &str, value: &Value, with_optional: bool, found: &mut BT
     }
 }
 
-/// Has the template name the Secret `to` wherever it names the Secret `from`.
-pub fn rename_secret(template: &mut Value, from: &Ref, to: &Ref) {
-    rename_in("spec", &mut template["spec"], &from.name, &to.name);
+fn kind_named_in(field: &str) -> Option<Kind> {
+    match field {
+        _ if SECRET_FIELDS.contains(&field) => Some(Kind::Secret),
+        "configMap" | "configMapRef" | "configMapKeyRef" => Some(Kind::ConfigMap),
+        _ => None,
+    }
 }
 
-fn rename_in(field: &str, value: &mut Value, from: &str, to: &str) {
+/// Has the template name `to` wherever it names the Secret or the ConfigMap `from`.
+pub fn rename(template: &mut Value, from: &Ref, to: &Ref) {
+    rename_in("spec", &mut template["spec"], from, &to.name);
+}
+
+fn rename_in(field: &str, value: &mut Value, from: &Ref, to: &str) {
     match value {
         Value::Array(list) => list
             .iter_mut()
             .for_each(|it| rename_in(field, it, from, to)),
         Value::Object(fields) => {
             for (key, inner) in fields {
-                let is_a_name =
-                    key == "secretName" || key == "name" && SECRET_FIELDS.contains(&field);
-                if is_a_name && inner == from {
+                let kind = match key.as_str() {
+                    "secretName" => Some(Kind::Secret),
+                    "name" => kind_named_in(field),
+                    _ => None,
+                };
+                if kind == Some(from.kind) && *inner == from.name {
                     *inner = to.into();
                 }
                 rename_in(key, inner, from, to);

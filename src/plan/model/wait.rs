@@ -15,6 +15,8 @@ pub enum Wait {
     Valkey(Ref),
     /// A volume's claim that is still to be made.
     Claim(Ref),
+    /// A Secret or a ConfigMap that the template names, and that does not exist.
+    Reference(Ref),
     /// For this much longer.
     Password(Duration),
     /// The Job's name is taken, or Jobs cannot be read.
@@ -55,6 +57,9 @@ impl Wait {
             ),
             Wait::Claim(claim) => {
                 format!("until {claim} is made; if it cannot be, Synced says why")
+            }
+            Wait::Reference(source) => {
+                format!("for {source}, which the template names; create it, or correct the name")
             }
             Wait::StoppedDatabase => "for the database, which is stopped; raise clustersize".into(),
             Wait::Password(_) => {
@@ -101,9 +106,11 @@ impl Wait {
     pub fn look_again(&self) -> Option<Duration> {
         match self {
             Wait::Password(time) => Some(*time),
-            Wait::LeftoverPod(_) | Wait::Dump(_) | Wait::Lock(_) | Wait::Pods(_) => {
-                Some(pod::PATIENCE)
-            }
+            Wait::Reference(_)
+            | Wait::LeftoverPod(_)
+            | Wait::Dump(_)
+            | Wait::Lock(_)
+            | Wait::Pods(_) => Some(pod::PATIENCE),
             _ => None,
         }
     }

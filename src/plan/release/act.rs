@@ -6,7 +6,7 @@ use super::data::Doubt;
 use super::history::Summary;
 use super::phase::{Phase, Step};
 use super::standing::Standing;
-use super::{files, schema, version};
+use super::{files, rehearsing, schema, version};
 use crate::api::{ConditionType, Ledger, Notice, NoticeReason, Reason, Release, ReleaseState};
 use crate::objects::{Kind, names};
 use crate::plan::database::Loss;
@@ -19,6 +19,7 @@ pub fn act(phase: &Phase, now: &Standing) -> Intent {
     intent.append(files::marks(phase, now));
     intent.children.extend(writes(phase));
     intent.children.extend(standing_jobs(phase, now));
+    intent.children.extend(rehearsing::standing(phase, now));
 
     let report = report(phase, now);
     intent.look_again = report.look_again;
@@ -63,7 +64,12 @@ fn writes(phase: &Phase) -> Vec<Child> {
         }
         Phase::GivingUp { job, cause } => job.give_up(cause),
         Phase::NotingFiles(notes) => notes.clone(),
-        Phase::Checking(step)
+        Phase::Rehearsing(Step::Start(job), stand_ins) => {
+            let stand_ins = stand_ins.iter().cloned().map(Child::Apply);
+            stand_ins.chain([Child::Run(Desired::clone(job))]).collect()
+        }
+        Phase::Rehearsing(step, _)
+        | Phase::Checking(step)
         | Phase::Restoring(step)
         | Phase::RestoringFiles(step)
         | Phase::AwaitingTables(step)
@@ -145,6 +151,12 @@ fn report(phase: &Phase, now: &Standing) -> Report {
             look_again: None,
         },
         Phase::AwaitingTables(step) => working(now, step, "a Job waits for tables", of_the_data),
+        Phase::Rehearsing(step, _) => working(
+            now,
+            step,
+            "the migration is rehearsed on a copy of the database first",
+            |message| Some(Problem::migration(Reason::Waiting, message)),
+        ),
         Phase::BackingUp(step) => {
             let wait = Wait::Backup(names::migration_backup(now.app.name));
             let doing = format!(

@@ -5,7 +5,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::Value;
 
 use super::version::Version;
-use super::{attempt, backups, rollback, schema};
+use super::{attempt, backups, rehearsing, rollback, schema};
 use crate::api::{
     ConditionType, MigrationAttempt, MigrationBackup, MigrationResult, Release, ReleaseRecord,
     ReleaseState, Serving,
@@ -74,6 +74,10 @@ impl History {
         }
         attempt::note_refusal(wish.app, observed, &mut history.releases[0]);
         history
+    }
+
+    pub fn note_rehearsal(&mut self, app: &App, observed: &Observed, job: &Job) {
+        self.has_fleeting_news |= rehearsing::note(app, observed, &mut self.releases[0], job);
     }
 
     pub fn releases(&self) -> &[Release] {

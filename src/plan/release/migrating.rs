@@ -1,4 +1,4 @@
-//! The phases of a version whose migration is due: stop, back up, migrate.
+//! The phases of a version whose migration is due: rehearse, stop, back up, migrate.
 //!
 //! The Job always has the same name, so the server itself allows only one. One that has started is
 //! replaced only once it has ended, and a new one waits for any pod that a deleted one left behind.
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::phase::{Means, Phase, Step};
 use super::standing::Standing;
 use super::version::Version;
-use super::{backups, migration_job};
+use super::{backups, migration_job, rehearsing};
 use crate::api::{MigrationResult, Reason};
 use crate::objects::{Claim, Object, PodState, names};
 use crate::plan::backup::{self, Jobs, backup_spec, outcome};
@@ -23,6 +23,9 @@ pub fn phase<'a>(now: &Standing<'a>, means: &Means, version: &Version) -> Phase<
     let (app, observed) = (now.app, now.observed);
     if let Some(failure) = failure(now, version) {
         return Phase::Stalled(failure);
+    }
+    if let Some(phase) = rehearsing::phase(now, means, || obstacle(now, means)) {
+        return phase;
     }
     let wanted_backup = backup_job(now, means, version);
     let backup = now
@@ -146,7 +149,7 @@ fn is_fresh(now: &Standing, job: &Job, wanted: Option<&Desired>) -> bool {
 fn backup_job(now: &Standing, means: &Means, version: &Version) -> Option<Desired> {
     let (backups, jobs): (&Backups, &Jobs) = now.app.backup_first().zip(means.jobs)?;
     let release = now.history.newest();
-    if release.record.restored && !release.record.migration_ran && !release.record.rolled {
+    if release.is_just_restored() {
         return None;
     }
     let settings = jobs.backup(backups);

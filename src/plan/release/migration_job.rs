@@ -28,23 +28,7 @@ pub fn build(
     template: &Value,
     dumps: Option<&Jobs>,
 ) -> Desired {
-    let command = Command {
-        name: names::MIGRATION_ROLE.into(),
-        command: &spec.command,
-        args: &spec.args,
-        resources: &None,
-    };
-    let mut template = command.job_template(observed, template);
-    for (key, value) in NOT_TO_BE_EVICTED {
-        template["metadata"]["annotations"][key] = value.into();
-    }
-    if let Some(jobs) = dumps {
-        jobs.add_lock(observed.name, &mut template);
-    }
-    let mut template =
-        shape_one_of_several(template, spec.template.as_deref(), &[names::LOCK_CONTAINER]);
-    own_claims::follow_the_app(observed, &mut template);
-
+    let template = pod(observed, spec, template, dumps);
     let timeout = migration_timeout(spec).expect("the spec was checked");
     let job = JobSpec {
         // Half a migration is for a person to look at.
@@ -61,6 +45,26 @@ pub fn build(
     ];
     once(names::migration(observed.name), job, template, &notes)
         .with_hint("check spec.migrate and spec.template")
+}
+
+pub fn pod(observed: &Observed, spec: &Migrate, template: &Value, dumps: Option<&Jobs>) -> Value {
+    let command = Command {
+        name: names::MIGRATION_ROLE.into(),
+        command: &spec.command,
+        args: &spec.args,
+        resources: &None,
+    };
+    let mut template = command.job_template(observed, template);
+    for (key, value) in NOT_TO_BE_EVICTED {
+        template["metadata"]["annotations"][key] = value.into();
+    }
+    if let Some(jobs) = dumps {
+        jobs.add_lock(observed.name, &mut template);
+    }
+    let mut template =
+        shape_one_of_several(template, spec.template.as_deref(), &[names::LOCK_CONTAINER]);
+    own_claims::follow_the_app(observed, &mut template);
+    template
 }
 
 pub fn failure_message(job: &Job, ending: &Ending, had_started: bool) -> String {

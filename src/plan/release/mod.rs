@@ -1,4 +1,4 @@
-//! A release: stop, restore, back up, migrate and roll, as one state machine.
+//! A release: stop, restore, rehearse, back up, migrate and roll, as one state machine.
 //!
 //! It is planned in four steps, and each uses only those before it:
 //!
@@ -20,6 +20,7 @@ pub mod logins;
 mod migrating;
 mod migration_job;
 mod phase;
+mod rehearsing;
 pub mod rollback;
 mod schema;
 mod standing;

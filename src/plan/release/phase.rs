@@ -26,6 +26,8 @@ pub enum Phase<'a> {
     NotingFiles(Vec<Child>),
     /// The data is lost, and the spec names none to restore.
     AwaitingTables(Step<'a>),
+    /// With the stand-ins that a new Job needs.
+    Rehearsing(Step<'a>, Vec<Desired>),
     BackingUp(Step<'a>),
     Migrating(Step<'a>),
     /// The app is stopped for a Job that cannot start.
@@ -137,6 +139,7 @@ impl Phase<'_> {
             | Phase::Restoring(_)
             | Phase::RestoringFiles(_)
             | Phase::NotingFiles(_) => ReleaseState::Restoring,
+            Phase::Rehearsing(..) => ReleaseState::Rehearsing,
             Phase::BackingUp(_) => ReleaseState::BackingUp,
             Phase::Migrating(_) => ReleaseState::Migrating,
             Phase::GivingUp { .. } | Phase::Stalled(_) => ReleaseState::Failed,
@@ -171,7 +174,7 @@ impl Means<'_> {
 
     pub(super) fn lead_to_the_next(&self, template: &mut Value) {
         if let Some(StandIn { present, next }) = self.stand_in() {
-            pod::rename_secret(template, present, next);
+            pod::rename(template, present, next);
         }
     }
 

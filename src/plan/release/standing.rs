@@ -33,6 +33,8 @@ pub struct Standing<'a> {
     pub(super) job: Option<Job<'a>>,
     /// The Job that backs up before this version's migration.
     pub(super) backup_job: Option<Job<'a>>,
+    /// Whichever attempt it is for.
+    pub(super) rehearsal: Option<Job<'a>>,
     pub(super) history: History,
     /// The app must have no pods, because of the data that they would find.
     pub(super) must_stop: bool,
@@ -76,7 +78,15 @@ impl<'a> Standing<'a> {
             database_in_force: database_in_force(wanted, &data),
             just_restored: data.backup.as_deref().filter(|_| data.is_just_restored),
         };
-        let history = History::open(observed, &wish, job.as_ref(), backup_job.as_ref());
+        let mut history = History::open(observed, &wish, job.as_ref(), backup_job.as_ref());
+        let rehearsal = app
+            .spec
+            .rehearses()
+            .then(|| Job::find(observed, &names::rehearsal(app.name)))
+            .flatten();
+        if let Some(job) = &rehearsal {
+            history.note_rehearsal(app, observed, job);
+        }
 
         let mut standing = Self {
             app,
@@ -89,6 +99,7 @@ impl<'a> Standing<'a> {
             migrated,
             job,
             backup_job,
+            rehearsal,
             history,
             must_stop: false,
             in_the_way: None,
@@ -212,7 +223,8 @@ impl<'a> Standing<'a> {
 
     /// Whether the Jobs that run our scripts have something to do.
     pub fn needs_jobs(&self) -> bool {
-        let is_asked_for = self.app.backups.is_some() || self.app.restore.is_some();
+        let is_asked_for =
+            self.app.backups.is_some() || self.app.restore.is_some() || self.app.spec.rehearses();
         is_asked_for
             || self.data.loss.is_some()
             || self.wanted.provider.is_ours() && self.wanted.ledger.may_lack_logins

@@ -31,6 +31,9 @@ impl Version {
             backup_first,
             when: None,
             stop_first: None,
+            rehearse: None,
+            accept: None,
+            rehearsal_secrets: None,
             ..spec.clone()
         };
         let id_with = |backup_first: Option<bool>| {

@@ -33,6 +33,33 @@ pub fn check(app: &str, spec: &ApplicationSpec) -> Result<(), String> {
             return Err(format!("spec.migrate: {NEEDS_A_COMMAND}"));
         }
         migration_timeout(migrate)?;
+        check_rehearsal(app, spec, migrate)?;
+    }
+    Ok(())
+}
+
+fn check_rehearsal(app: &str, spec: &ApplicationSpec, migrate: &Migrate) -> Result<(), String> {
+    const MOST_SECRETS: usize = 100;
+    if !spec.rehearses() {
+        return Ok(());
+    }
+    if names::rehearsal(app).name.len() > LONGEST_JOB {
+        return Err(
+            "metadata.name is too long for migrate.rehearse: use at most 54 characters".into(),
+        );
+    }
+    if spec
+        .database
+        .as_ref()
+        .is_none_or(|it| it.enable != Some(true))
+    {
+        return Err("spec.migrate.rehearse needs a database to copy; set spec.database.enable, with provider: External for one that someone else runs".into());
+    }
+    let secrets = migrate.rehearsal_secrets.as_deref().unwrap_or_default();
+    if secrets.len() > MOST_SECRETS || !secrets.iter().all(|it| names::is_valid(it)) {
+        return Err(format!(
+            "spec.migrate.rehearsalSecrets: give the names of at most {MOST_SECRETS} Secrets, and not those of their keys"
+        ));
     }
     Ok(())
 }

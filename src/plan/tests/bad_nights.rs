@@ -52,6 +52,8 @@ fn edits() -> Vec<Value> {
     vec![
         json!({"migrate": {"stopFirst": true}}),
         json!({"migrate": {"stopFirst": false}}),
+        json!({"migrate": {"rehearse": true}}),
+        json!({"migrate": {"rehearse": true, "stopFirst": true}}),
         json!({"migrate": {"when": "NewImage"}}),
         json!({"migrate": {"backupFirst": false}}),
         json!({"migrate": {"timeout": "1h"}}),
@@ -82,6 +84,7 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
             names::migration,
             names::migration,
             names::migration_backup,
+            names::rehearsal,
             names::restore,
             names::restore_check,
         ];

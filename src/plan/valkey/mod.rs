@@ -9,6 +9,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 pub use readiness::readiness;
+pub use secret::PASSWORD;
+pub use template::scratch_server;
 
 use crate::api::{AccessMode, Reason, Valkey, given};
 use crate::objects::{Kind, PodState, Ref, Rollout, names};

@@ -67,3 +67,31 @@ fn server(app: &str, spec: &Valkey) -> Value {
     set(&mut server, "resources", json!(spec.resources));
     server
 }
+
+/// For a rehearsal: a sidecar that keeps nothing, and that only its own pod can reach.
+pub fn scratch_server(spec: &Valkey, address: &str, password: &str) -> Value {
+    let image = given(&spec.image).unwrap_or(DEFAULT_IMAGE);
+    let mut server = json!(parts::container("scratch-valkey", image));
+    server["command"] = json!([
+        "valkey-server",
+        "--save",
+        "",
+        "--bind",
+        address,
+        "--requirepass",
+        password
+    ]);
+    server["restartPolicy"] = "Always".into();
+    server["startupProbe"] = json!({
+        "exec": {"command": ["valkey-cli", "-h", address, "ping"]},
+        "periodSeconds": 2,
+        "timeoutSeconds": 10,
+        "failureThreshold": 60,
+    });
+    let mut security = json!(parts::pod_security(parts::UID));
+    for field in ["runAsNonRoot", "runAsUser", "seccompProfile"] {
+        server["securityContext"][field] = security[field].take();
+    }
+    set(&mut server, "resources", json!(spec.resources));
+    server
+}

@@ -8,7 +8,7 @@ use super::*;
 use crate::support::postgres::{Kubelet, tool};
 
 /// A person with `app-reconciler-plan` and `app-reconciler-operate`.
-fn operator(ns: &Ns<'static>) -> Kubelet {
+pub fn operator(ns: &Ns<'static>) -> Kubelet {
     ns.create("serviceaccounts", json!({"metadata": {"name": "operator"}}));
     let account = format!("--serviceaccount={}:operator", ns.name);
     for role in ["app-reconciler-plan", "app-reconciler-operate"] {
@@ -25,7 +25,7 @@ fn operator(ns: &Ns<'static>) -> Kubelet {
     Kubelet::new(ns, &ns.plane.token_of(&ns.name, "operator"))
 }
 
-fn command(kubelet: &Kubelet, arguments: &[&str]) -> Command {
+pub fn command(kubelet: &Kubelet, arguments: &[&str]) -> Command {
     let mut command = binary();
     command
         .env("KUBECONFIG", &kubelet.kubeconfig)
@@ -146,9 +146,9 @@ fn after_a_failed_migration_one_command_brings_the_rows_back_and_psql_shows_them
         &kubelet,
         "psql",
         &["psql", "shop", "--", "-At"],
-        "SELECT name, current_database() FROM rows",
+        "SELECT name, current_database() FROM rows; mistyped; SELECT 'too late'",
     );
-    assert_eq!(rows.ok(), "müller|shop_r3\n");
+    assert_eq!(rows.exits(3).out, "müller|shop_r3\n");
     assert_lacks(plan, &ns.password("shop"));
 }
 

@@ -9,7 +9,7 @@ const TOO_LARGE_FOR_NO_ROOM: &str =
     "CREATE TABLE rows AS SELECT md5(n::text) FROM generate_series(1, 20000) n";
 
 /// Runs a container with the directory `dir` as a file system of 64 KB, which only it can see.
-fn with_no_room_in(dir: &Path) -> Vec<String> {
+pub fn with_no_room_in(dir: &Path) -> Vec<String> {
     let script = r#"mount -t tmpfs -o size=64k tmpfs "$0"
         "$@"; code=$?
         echo "left: $(find "$0" -type f)."

@@ -10,6 +10,8 @@ mod files;
 mod keys;
 mod lost_data;
 mod recipes;
+mod rehearsal;
+mod rehearsed_changes;
 mod restores;
 mod turns;
 mod verification;

@@ -12,6 +12,8 @@ pub struct JobPod<'a> {
     volumes: BTreeMap<String, PathBuf>,
     /// Of the containers that have ended.
     statuses: Vec<Value>,
+    /// Those that run beside the later ones, each with its place in `statuses`.
+    sidecars: Vec<(usize, Pod<'a>)>,
     /// What they printed.
     pub log: String,
 }
@@ -35,6 +37,7 @@ impl<'a> Node<'a> {
             volumes: items(&pod["spec"]["volumes"]).iter().map(volume).collect(),
             pod,
             statuses: Vec::new(),
+            sidecars: Vec::new(),
             log: String::new(),
         }
     }
@@ -100,13 +103,20 @@ impl<'a> JobPod<'a> {
         });
         let mut env = self.node.environment(container, 0);
         for value in env.values_mut() {
-            *value = with_local_path(&mounts, value);
+            *value = with_local_path(&mounts, &self.with_own_loopback(value));
         }
+        let words = &items(words)
+            .iter()
+            .map(|it| self.with_own_loopback(&text(it)))
+            .collect();
 
         let mut command = self.node.container_command(words, &env, &mounts);
         let image = text(&container["image"]);
         if let Some((program @ ("rclone" | "restic"), _)) = image.split_once('/') {
             command.env("PATH", path_with(program));
+        }
+        if image.starts_with("valkey/") {
+            command.env("PATH", path_with("valkey-server"));
         }
         // A container with a user of its own shares only the pod's group with the others.
         if let Some(user) = container["securityContext"]["runAsUser"].as_u64()
@@ -148,7 +158,35 @@ impl<'a> JobPod<'a> {
 
     pub fn run_next(&mut self, launcher: &[String]) {
         let running = self.start_next(launcher);
-        self.wait_for_end(running);
+        if running.container["restartPolicy"] != "Always" {
+            return self.wait_for_end(running);
+        }
+        let words = &running.container["startupProbe"]["exec"]["command"];
+        wait("the sidecar to start", || {
+            run(&mut self.prepare(&running.container, words).0, b"").code == 0
+        });
+        self.statuses.push(ended_container("", 0, ""));
+        self.sidecars.push((self.statuses.len() - 1, running));
+    }
+
+    pub fn sidecar(&self, index: usize) -> &Pod<'a> {
+        &self.sidecars[index].1
+    }
+
+    fn stop_sidecars(&mut self) {
+        while let Some((place, sidecar)) = self.sidecars.pop() {
+            sidecar.process.signal(Signal::TERM);
+            self.wait_for_end(sidecar);
+            self.statuses.swap_remove(place);
+        }
+    }
+
+    /// A rehearsal's servers listen on their pod's loopback address.
+    fn with_own_loopback(&self, text: &str) -> String {
+        match self.pod["metadata"]["labels"]["example.delivion.de/role"] == "rehearsal" {
+            true => text.replace("127.0.0.1", &self.node.address(200)),
+            false => text.into(),
+        }
     }
 
     /// Runs the containers that are left, reports the pod's end, and returns its log.
@@ -160,6 +198,7 @@ impl<'a> JobPod<'a> {
         while self.next().is_some() && !self.has_failed() {
             self.run_next(launcher);
         }
+        self.stop_sidecars();
         let phase = if self.has_failed() {
             "Failed"
         } else {

@@ -59,6 +59,11 @@ errors_say() {
   grep -qE "$1" "$errors"
 }
 
+# A disk that is full has no room for the error that says so.
+ran_out_of_scratch_space() {
+  [[ $(stat -f -c '%a' "$WORK") == 0 ]] || errors_say 'No space left on device'
+}
+
 wait_for_database() {
   until sql <<<'' 2>"$errors"; do
     if ((SECONDS >= patience)); then

@@ -6,6 +6,8 @@
 source "$(dirname "$0")/client.sh"
 # shellcheck source=src/plan/backup/scripts/load.sh
 source "$scripts/load.sh"
+# shellcheck source=src/plan/backup/scripts/dumping.sh
+source "$scripts/dumping.sh"
 # shellcheck source=src/plan/backup/scripts/scratch.sh
 source "$scripts/scratch.sh"
 
@@ -26,61 +28,11 @@ SELECT :'server' || '-' || oid FROM pg_database WHERE datname = current_database
 SQL
 }
 
-# Prints what stands for this database in the reconciler's notes.
-tag() {
-  local name=$PGHOST:$PGPORT/$PGDATABASE
-  if [[ $is_our_server == true ]]; then
-    name=$PGDATABASE
-  fi
-  printf %s "$name" | sha256sum | cut -c 1-16
-}
-
 # Prints the server's time, less the interval $1.
 time_before() {
   sql -v ago="$1" <<'SQL'
 SELECT to_char((now() - :'ago'::interval) AT TIME ZONE 'UTC', 'YYYYMMDD"T"HH24MISS"Z"')
 SQL
-}
-
-# A migration's ALTER TABLE would queue behind the dump, and the app's queries behind that.
-wait_for_migration() {
-  hold_lock "$(sql_to_wait_until "pg_try_advisory_lock_shared($lock)")" 2>"$WORK/lock-errors" &
-  local session=$! tries=0
-  until [[ -e $locked ]]; do
-    if ! kill -0 "$session" 2>/dev/null; then
-      cat "$WORK/lock-errors" >&2
-      fail "$cannot_connect" "lost the connection while waiting for a migration"
-    fi
-    if ((++tries == 20)); then
-      say "waiting for a migration to end"
-    fi
-    sleep 0.1
-  done
-}
-
-take_dump() {
-  # With gzip, most of a dump's time goes into compressing it.
-  local compression=()
-  if (($(major_version) >= 16)); then
-    compression=(--compress=zstd)
-  fi
-  # A copy must not take over the original's subscriptions, whose definitions hold passwords too.
-  if attempt pg_dump -w --format=custom "${compression[@]}" --no-subscriptions --file="$dump"; then
-    return
-  fi
-  if errors_say 'server version mismatch'; then
-    echo "server $(other_major_version)" >"$RESULT"
-    fail "$other_version" "the server is newer than this image"
-  elif errors_say 'row-level security'; then
-    fail "$rows_are_hidden" "a policy hides rows from this login"
-  elif errors_say 'permission denied'; then
-    fail "$needs_superuser" "this login may not read all of the database"
-  elif errors_say 'max_locks_per_transaction'; then
-    fail "$too_few_locks" "the database has too many tables for one transaction"
-  elif errors_say 'No space left on device'; then
-    fail "$no_scratch_space" "the pod has too little scratch space"
-  fi
-  fail "$dump_failed" "pg_dump failed"
 }
 
 # Prints the OID, and the name as hex, of each database with tables that the app has never used.
@@ -121,11 +73,9 @@ if ! has_tables; then
   exit 0
 fi
 
-facts=$(<"$scripts/facts.json")
-is_our_server=$(sql -v facts="$facts" <<<"SELECT :'facts'::jsonb -> 'isOurServer'")
 database=$(identity)
 began=$(time_before 0)
-PGCLIENTENCODING=UTF8 sql -v facts="$facts" -v tag="$(tag)" <"$scripts/record.sql" >"$record"
+begin_record
 say "dumping the database $database"
 take_dump
 touch "$unlock" "$warnings"

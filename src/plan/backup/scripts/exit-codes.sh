@@ -24,6 +24,8 @@ no_backup_at_that_time=30
 files_are_closed=31
 restic_failed=32
 volume_is_full=33
+# This one is no failure: a database with no tables needs no rehearsal.
+nothing_to_copy=40
 # A restore starts over after any other code, such as this one.
 interrupted=75
 

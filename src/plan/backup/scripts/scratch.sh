@@ -121,7 +121,7 @@ SQL
 verify() {
   if ! attempt make_scratch_data || ! attempt start_scratch_server || ! attempt make_empty_copy; then
     cause=$image_lacks_something
-    if errors_say 'No space left on device'; then
+    if ran_out_of_scratch_space; then
       cause=$no_scratch_space
     fi
     return

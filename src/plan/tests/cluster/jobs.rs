@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, image_of, is_at_work};
 use crate::objects::{JobState, Kind, Object, Ref, Role, backup_file, names};
-use crate::plan::model::tag;
+use crate::plan::model::{pod, tag};
 
 impl Cluster {
     /// The schedule of this CronJob fires.
@@ -106,6 +106,9 @@ impl Cluster {
         let role = Role::of(pod).filter(|role| !self.slow.contains(role))?;
         let name = pod.text("/model/database");
         let image = image_of(&pod.json);
+        if role == Role::Rehearsal {
+            return Some(self.rehearse(pod, name));
+        }
         if !self.postgres.is_up() && !name.is_empty() {
             // Our scripts wait for the server, and the user's commands do not.
             return role.runs_users_code().then(|| (1, String::new()));
@@ -160,6 +163,23 @@ impl Cluster {
         Some((0, message))
     }
 
+    /// The migration of `fails` fails only on a copy, so that `bad` still reaches the real rows.
+    fn rehearse(&self, pod: &Object, database: &str) -> (i32, String) {
+        let has = |image: &str| pod::images(&pod.json).contains(&image.into());
+        if !self.postgres.has_tables(database) {
+            (40, String::new())
+        } else if has("web:fails") {
+            (1, String::new())
+        } else if has("web:drops") {
+            (
+                0,
+                "rehearsed 2 2\ndrops\tkeys.a\t1\t2\t\t\nrequires\tkeys.b\t\t\t\t\n".into(),
+            )
+        } else {
+            (0, "rehearsed 0 0\n".into())
+        }
+    }
+
     /// A file beside the backups' scripts.
     pub fn facts(&self, file: &str) -> &str {
         let scripts = self.world.get(&names::backup_scripts("shop"));
@@ -176,10 +196,15 @@ impl Cluster {
     }
 
     fn exit(&mut self, job: Object, mut pod: Object, code: i32, message: &str) {
-        let name = pod.text("/spec/containers/0/name").to_owned();
+        let name = match code {
+            40 => names::COPY_CONTAINER,
+            1 if pod.has_role(Role::Rehearsal) => "web",
+            _ => pod.text("/spec/containers/0/name"),
+        };
+        let name = name.to_owned();
         let ended =
             json!({"name": name, "state": {"terminated": {"exitCode": code, "message": message}}});
-        if self.has_mesh {
+        if self.has_mesh && name == pod.text("/spec/containers/0/name") {
             let proxy = json!({"name": "proxy", "state": {"running": {}}});
             pod.json["spec"]["containers"]
                 .as_array_mut()

@@ -385,6 +385,11 @@ impl Cluster {
         let lacks_settings = needed.any(|it| self.world.view.get(&it).is_none());
         drop(needed);
         let waiting = match image_of(&pod.json).as_str() {
+            _ if pod.has_role(Role::Rehearsal)
+                && pod::images(&pod.json).contains(&"web:typo".into()) =>
+            {
+                Some("ImagePullBackOff")
+            }
             "web:typo" | "restic:typo" => Some("ImagePullBackOff"),
             _ if lacks_settings => Some("CreateContainerConfigError"),
             _ => None,
