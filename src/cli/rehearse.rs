@@ -125,6 +125,8 @@ async fn rehearse(
 /// The Secrets and ConfigMaps belong to the Job, and so go with it.
 async fn carry_out(cluster: &Cluster, application: &Object, due: &Due) -> Result<Ended<Outcome>> {
     let mut job = session::job(application, due.job.pod_template().clone());
+    // The copy's server needs its time to say what went wrong.
+    job.json["spec"]["template"] = due.job.pod_template().clone();
     job.json["spec"]["podFailurePolicy"] = due.job.at("/spec/podFailurePolicy").clone();
     job.json["metadata"]["annotations"] =
         json!({names::WITHHELD: due.job.annotation(names::WITHHELD)});

@@ -246,9 +246,14 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
     let workloads = app::plan(app, observed, pods, &Ours { hash_key, objects });
     let logins = release::logins::plan(&standing, &means, pods, &workloads.intent, &mut ledger);
     let history = standing.summary(&phase, workloads.has_template);
-    let scripts = standing
-        .needs_jobs()
-        .then(|| backup::scripts(app, &standing.facts(&history), &ledger));
+    let scripts = standing.needs_jobs().then(|| {
+        backup::scripts(
+            app,
+            &standing.facts(&history),
+            &ledger,
+            rehearsal::scripts(app),
+        )
+    });
     let backups = backup::plan(app, observed, means.jobs, standing.is_serving_lost_data());
 
     // The order of the intents is the order of the writes. A namesake's leftovers make room first,

@@ -72,7 +72,7 @@ fn the_planner_has_no_io_clock_or_randomness() {
 /// Each part may use only those before it.
 #[test]
 fn the_planners_imports_run_one_way() {
-    const ORDER: [&str; 23] = [
+    const ORDER: [&str; 24] = [
         "model",
         "converge",
         "spec",
@@ -91,6 +91,7 @@ fn the_planners_imports_run_one_way() {
         "files",
         "backup",
         "app",
+        "rehearsal",
         "release",
         "services",
         "session",

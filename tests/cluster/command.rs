@@ -201,7 +201,7 @@ fn the_docs_name_every_flag() {
     }
     let words = help.split([' ', '\n', ')']);
     for flag in words.filter(|word| word.starts_with("--")) {
-        assert_has(&page, flag.trim_end_matches('.'));
+        assert_has(&page, flag.trim_end_matches(['.', ',']));
     }
 }
 

@@ -32,7 +32,7 @@ use crate::objects::{JobState, Kind, Object, Ref, names};
 use crate::plan::job::{Job, State, schedule};
 use crate::plan::model::{Child, Desired, Intent, Observed, hash};
 use crate::plan::spec::{App, Backups, Place};
-use crate::plan::{parts, rehearsal, volumes};
+use crate::plan::{parts, volumes};
 
 const SCRIPTS: [(&str, &str); 27] = [
     ("exit-codes.sh", include_str!("scripts/exit-codes.sh")),
@@ -67,13 +67,10 @@ const SCRIPTS: [(&str, &str); 27] = [
     ("choice.awk", include_str!("scripts/choice.awk")),
 ];
 
-/// The ConfigMap of all these Jobs.
-pub fn scripts(app: &App, facts: &Facts, ledger: &Ledger) -> Intent {
+/// The ConfigMap of all these Jobs, with `more` scripts that build on theirs.
+pub fn scripts(app: &App, facts: &Facts, ledger: &Ledger, more: &[(&str, &str)]) -> Intent {
     let notes = facts::files(app, facts, ledger);
-    let mut files = SCRIPTS.to_vec();
-    if app.spec.rehearses() {
-        files.extend(rehearsal::SCRIPTS);
-    }
+    let mut files = [&SCRIPTS, more].concat();
     files.extend(notes.iter().map(|(name, text)| (*name, text.as_str())));
     Intent::of([Child::Apply(parts::scripts(
         names::backup_scripts(app.name),

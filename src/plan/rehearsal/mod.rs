@@ -25,7 +25,7 @@ use crate::plan::model::{Desired, Observed, pod};
 use crate::plan::spec::{App, migration_timeout};
 use crate::plan::valkey;
 
-pub(super) const SCRIPTS: [(&str, &str); 8] = [
+const SCRIPTS: [(&str, &str); 8] = [
     ("copy.sh", include_str!("scripts/copy.sh")),
     ("copy-client.sh", include_str!("scripts/copy-client.sh")),
     ("serve-copy.sh", include_str!("scripts/serve-copy.sh")),
@@ -35,6 +35,10 @@ pub(super) const SCRIPTS: [(&str, &str); 8] = [
     ("watch-locks.sql", include_str!("scripts/watch-locks.sql")),
     ("findings.sql", include_str!("scripts/findings.sql")),
 ];
+
+pub(super) fn scripts(app: &App) -> &'static [(&'static str, &'static str)] {
+    if app.spec.rehearses() { &SCRIPTS } else { &[] }
+}
 
 /// What a rehearsal is made from.
 pub(super) struct Wish<'a> {

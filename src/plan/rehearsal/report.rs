@@ -5,6 +5,7 @@ use crate::api::{Finding, Rehearsal};
 use crate::objects::{Object, PodState, names};
 use crate::plan::backup::outcome::{cause, was_evicted_for_disk};
 use crate::plan::job::{Ending, Job, State};
+use crate::plan::model::pod;
 
 /// These two are from `exit-codes.sh`.
 const NO_SCRATCH_SPACE: i32 = 13;
@@ -51,7 +52,10 @@ pub fn outcome(job: &Object, pods: &[Object]) -> Outcome {
                 None => failed("its pod is gone with its findings".into(), None),
             };
         }
-        State::Failed(Ending::Exit { container, code }) => (container.as_str(), *code),
+        State::Failed(Ending::Exit { container, code }) => {
+            let step = pod.as_ref().and_then(|it| failed_step(job.object, it));
+            step.unwrap_or((container.as_str(), *code))
+        }
         State::Failed(ending) => return failed(interruption(&job, ending), None),
     };
 
@@ -97,6 +101,17 @@ pub fn outcome(job: &Object, pods: &[Object]) -> Outcome {
             )
         }
     }
+}
+
+/// The Job may name a sidecar, which was only killed because the pod had failed.
+fn failed_step<'a>(job: &'a Object, pod: &PodState) -> Option<(&'a str, i32)> {
+    let mut steps =
+        pod::containers(job.pod_template()).filter(|it| it["restartPolicy"] != "Always");
+    steps.find_map(|step| {
+        let name = step["name"].as_str()?;
+        let code = pod.end_of(name)?.exit_code;
+        (code != 0).then_some((name, code))
+    })
 }
 
 fn interruption(job: &Job, ending: &Ending) -> String {

@@ -269,3 +269,23 @@ fn a_report_that_is_cut_short_or_a_slow_migration_cannot_be_accepted() {
     ));
     assert_eq!(judge(json!({"stopFirst": true})), Verdict::GoesOn);
 }
+
+#[test]
+fn a_sidecar_that_is_killed_after_the_command_has_failed_is_not_the_cause() {
+    let steps = json!([{"name": "serve-copy", "restartPolicy": "Always"}, {"name": "web"}]);
+    let message =
+        "Container serve-copy for pod ns/p failed with exit code 137 matching FailJob rule";
+    let failed = json!({"type": "Failed", "status": "True", "message": message});
+    let job = json!({"spec": {"template": {"spec": {"initContainers": steps}}}, "status": {"conditions": [failed]}});
+    let ends = [("serve-copy", 137), ("web", 3)]
+        .map(|(name, code)| json!({"name": name, "state": {"terminated": {"exitCode": code}}}));
+    let pod = Object::new(
+        Kind::Pod,
+        json!({"status": {"initContainerStatuses": ends}}),
+    );
+    let expected = Outcome::Failed {
+        cause: "the command failed on the copy with exit code 3".into(),
+        container: Some("web".into()),
+    };
+    assert_eq!(outcome(&Object::new(Kind::Job, job), &[pod]), expected);
+}

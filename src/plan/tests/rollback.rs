@@ -131,7 +131,7 @@ fn several_migrations_ask_for_a_release_and_one_that_never_started_does_not_coun
 fn what_cannot_be_done_in_one_edit_is_refused_with_what_to_do() {
     assert_refused(&after(&[]), None, false, "it has no earlier release");
     assert_refused(&after(&["2"]), Some(7), false, "no release 7, only 2, 1");
-    assert_refused(&after(&["typo"]), None, true, "leave --with-data out");
+    assert_refused(&after(&["typo"]), None, true, "is about to start");
 
     let mut cluster = after(&[]);
     cluster.ship(container(json!({"tty": true})));
@@ -254,16 +254,9 @@ fn a_container_that_was_added_in_front_keeps_its_image() {
 }
 
 #[test]
-fn a_migration_that_is_about_to_start_counts_and_a_restore_refuses_commands_from_its_first_moment()
-{
-    let mut cluster = after(&["typo"]);
-    assert!(cluster.history().starts_with("2 web:typo Migrating"));
+fn a_restore_refuses_commands_from_its_first_moment() {
+    let mut cluster = after(&["bad"]);
     let rollback = try_to(&cluster, None, true).unwrap();
-    assert_eq!(
-        rollback.spec["database"]["spec"]["restore"]["backup"],
-        json!(cluster.status().releases[0].backup)
-    );
-
     cluster.slow.push(crate::objects::Role::Inspection);
     let conditions = cluster.application().at("/status/conditions").clone();
     carry_out(&mut cluster, &rollback);

@@ -64,10 +64,16 @@ pub fn first_migration<'a>(
 ) -> Result<&'a Release, String> {
     let number = target.number;
     let later = releases.iter().rev().filter(|it| it.number > number);
+    let migrated: Vec<&Release> = later.clone().filter(|it| it.record.migration_ran).collect();
     // The status may not know yet that it has started.
-    let may_have_migrated =
-        |it: &&Release| it.record.migration_ran || it.state == ReleaseState::Migrating;
-    let migrated: Vec<&Release> = later.clone().filter(may_have_migrated).collect();
+    let starting = later.clone().find(|it| it.state == ReleaseState::Migrating);
+    if let Some(release) = starting.filter(|_| migrated.is_empty()) {
+        return Err(format!(
+            "the migration of release {} is about to start, so try again in a moment; if `app-reconciler status` \
+             says that its pod cannot start, leave --with-data out",
+            release.number
+        ));
+    }
     let Some(first) = migrated.first() else {
         return Err(format!(
             "no migration has run since release {number}, so leave --with-data out"
