@@ -235,7 +235,7 @@ fn a_namespace_that_may_not_be_read_does_not_stop_the_others() {
         ns.app("once", json!({}));
         assert_has(
             ns.run(&[&flags[..], &["--once"]].concat()).exits(1).err,
-            &format!("in the namespace \"{}\"; grant the rules", closed.name),
+            &format!("in the namespace \"{}\"; a person needs", closed.name),
         );
         ns.synced("once");
         let reconciler = ns.start(mode, &flags);
