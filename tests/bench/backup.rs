@@ -144,13 +144,7 @@ fn measure_files(s3: &S3) {
     };
     println!("## {} files", in_volume("find . -type f | wc -l").trim());
     for name in ["the first backup", "the second", "the third"] {
-        ns.kubectl(&[
-            "create",
-            "job",
-            &format!("backup-{}", unique()),
-            "--from=cronjob/shop-backup",
-        ])
-        .ok();
+        start_backup(&node);
         measure_last_step(name, "backup", 3);
     }
 
@@ -185,9 +179,7 @@ fn play_round<'a>(node: &'a Node<'a>, primary: &Pod, round: usize) -> Vec<(&'sta
     for (name, verify) in [("unverified backup", false), ("verified backup", true)] {
         ns.edit("shop", database(json!({"backup": {"verify": verify}})));
         ns.synced("shop");
-        let job = format!("backup-{}", unique());
-        ns.kubectl(&["create", "job", &job, "--from=cronjob/shop-backup"])
-            .ok();
+        start_backup(node);
         results.push((name, run_job(node, "backup")));
     }
 
@@ -211,13 +203,7 @@ fn play_round<'a>(node: &'a Node<'a>, primary: &Pod, round: usize) -> Vec<(&'sta
 /// The migration takes no time of its own, and drops a column so that the release goes no further.
 fn play_rehearsal<'a>(node: &'a Node<'a>, _: &Pod, round: usize) -> Vec<(&'static str, Usage)> {
     let ns = node.ns;
-    ns.kubectl(&[
-        "create",
-        "job",
-        &format!("backup-{}", unique()),
-        "--from=cronjob/shop-backup",
-    ])
-    .ok();
+    start_backup(node);
     let backup = run_job(node, "backup");
 
     let command = ["psql", "-c", "ALTER TABLE pgbench_accounts DROP filler"];
@@ -263,6 +249,13 @@ fn start<'a>(node: &'a Node<'a>) -> Pod<'a> {
     let primary = node.start(0);
     node.ns.roll_out("statefulsets/shop-statefulset");
     primary
+}
+
+fn start_backup(node: &Node) {
+    let job = format!("backup-{}", unique());
+    node.ns
+        .kubectl(&["create", "job", &job, "--from=cronjob/shop-backup"])
+        .ok();
 }
 
 fn run_job<'a>(node: &'a Node<'a>, role: &str) -> Usage {
