@@ -85,7 +85,6 @@ fn read_files(flags: &Run) -> Result<Option<Files>> {
     manifest::read(&flags.filename, reading).map(Some)
 }
 
-/// Lists the files' namespaces, where their stored twins count whatever labels those have.
 /// `--prune` also looks in the namespaces that the flags name, whose last file may be gone.
 fn look_where_files_say(
     cluster: Cluster,
@@ -96,18 +95,12 @@ fn look_where_files_say(
     let left_out = placed.left_out.iter().filter(|_| flags.prune);
     let in_files = placed.applications.keys().chain(left_out);
     let mut parts: Vec<_> = in_files.map(|id| Some(id.namespace.clone())).collect();
-    let mut scope = cluster.scope;
     if flags.prune && target.all_namespaces {
         parts = vec![None];
     } else if flags.prune && (parts.is_empty() || !target.namespace.is_empty()) {
-        parts.append(&mut scope.parts);
+        parts.extend(cluster.scope.parts.iter().cloned());
     }
-    parts.retain(|part| part.as_ref().is_none_or(|it| !scope.excluded.contains(it)));
-    parts.sort();
-    parts.dedup();
-    scope.parts = parts;
-    scope.selector = None;
-    Cluster::new(cluster.client, scope)
+    cluster.looking_at(parts)
 }
 
 fn subjects_in_files(placed: &Placed) -> Vec<Subject> {

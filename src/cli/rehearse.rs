@@ -36,19 +36,13 @@ pub async fn run(target: &Target, args: &RehearseArgs, flags: Flags) -> Result<E
         ..Reading::default()
     };
     let files = manifest::read(&args.filename, reading)?;
-    let Cluster {
-        client, mut scope, ..
-    } = connect_to(target).await?;
-    let placed = target.place(files, client.namespace())?;
-    scope.parts = Vec::from_iter(
-        placed
-            .applications
-            .keys()
-            .map(|id| Some(id.namespace.clone())),
-    );
-    scope.parts.dedup();
-    scope.selector = None;
-    let cluster = Cluster::new(client, scope);
+    let cluster = connect_to(target).await?;
+    let placed = target.place(files, cluster.client.namespace())?;
+    let namespaces = placed
+        .applications
+        .keys()
+        .map(|id| Some(id.namespace.clone()));
+    let cluster = cluster.looking_at(namespaces.collect());
     let feed = Feed::new(&cluster);
     feed.list_once().await;
     feed.check()?;
@@ -112,8 +106,7 @@ async fn rehearse(
                 &result.image,
             ) {
                 Verdict::GoesOn => (None, None),
-                Verdict::WouldBreak(message) => (Some(Reason::WouldBreak), Some(message)),
-                Verdict::WouldTimeOut(message) => (Some(Reason::RehearsalFailed), Some(message)),
+                Verdict::Stops(reason, message) => (Some(reason), Some(message)),
             },
         },
     };
@@ -125,8 +118,6 @@ async fn rehearse(
 /// The Secrets and ConfigMaps belong to the Job, and so go with it.
 async fn carry_out(cluster: &Cluster, application: &Object, due: &Due) -> Result<Ended<Outcome>> {
     let mut job = session::job(application, due.job.pod_template().clone());
-    // The copy's server needs its time to say what went wrong.
-    job.json["spec"]["template"] = due.job.pod_template().clone();
     job.json["spec"]["podFailurePolicy"] = due.job.at("/spec/podFailurePolicy").clone();
     job.json["metadata"]["annotations"] =
         json!({names::WITHHELD: due.job.annotation(names::WITHHELD)});

@@ -55,6 +55,18 @@ impl Cluster {
         }
     }
 
+    /// The same connection for the namespaces of some files, whose stored twins count whatever
+    /// labels those have.
+    pub fn looking_at(self, mut parts: Vec<Option<String>>) -> Self {
+        let mut scope = self.scope;
+        parts.retain(|part| part.as_ref().is_none_or(|it| !scope.excluded.contains(it)));
+        parts.sort();
+        parts.dedup();
+        scope.parts = parts;
+        scope.selector = None;
+        Self::new(self.client, scope)
+    }
+
     pub fn snapshot(&self) -> Snapshot {
         self.cache.borrow().families().clone()
     }

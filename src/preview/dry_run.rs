@@ -346,9 +346,7 @@ impl<'a> Preview<'a> {
         for _ in 0..forecast::MOST_STEPS {
             let last = previous.as_ref().unwrap_or(now);
             forecast::advance(&mut view, &mut inputs, last);
-            let unanswered = plan(&view, &inputs);
-            forecast::answer_searches(&mut view, &unanswered);
-            let next = reader::plan_without_guesses(self.cluster, &mut view, &inputs).await?;
+            let next = self.plan_in_a_forecast(&mut view, &inputs).await?;
             later.actions.extend(next.actions.iter().cloned());
             match forecast::missing_claim(&next) {
                 Some((_, problem)) => later
@@ -362,6 +360,18 @@ impl<'a> Preview<'a> {
             previous = Some(next);
         }
         Ok(later)
+    }
+
+    /// The searches that only a forecast makes find nothing, and cost no request.
+    pub(super) async fn plan_in_a_forecast(
+        &self,
+        view: &mut View,
+        inputs: &Inputs,
+    ) -> Result<Plan> {
+        for search in plan(view, inputs).searches {
+            view.found.entry(search).or_default();
+        }
+        reader::plan_without_guesses(self.cluster, view, inputs).await
     }
 
     /// What a whole run would do, which can be more than its first plan.

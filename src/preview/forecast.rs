@@ -57,13 +57,6 @@ pub fn missing_claim(plan: &Plan) -> Option<(Ref, &Problem)> {
     })
 }
 
-/// The searches that only a forecast makes find nothing, and cost no request.
-pub fn answer_searches(view: &mut View, plan: &Plan) {
-    for search in &plan.searches {
-        view.found.entry(search.clone()).or_default();
-    }
-}
-
 fn succeed(view: &mut View) {
     for found in view.found.values_mut() {
         found.retain(|it| {

@@ -5,7 +5,7 @@ mod data;
 mod diff;
 pub mod dry_run;
 pub mod findings;
-mod forecast;
+pub mod forecast;
 mod markdown;
 mod masking;
 pub mod render;

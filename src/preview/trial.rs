@@ -7,7 +7,7 @@ use super::report::{Entry, Set};
 use crate::api::{ConditionType, Migrate};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Verb, names, remove};
-use crate::plan::{App, Plan, Problem, View, plan, rehearsal};
+use crate::plan::{App, Plan, Problem, View, rehearsal};
 use crate::reconciler::{inputs, reader};
 
 pub enum Trial {
@@ -54,9 +54,7 @@ impl Preview<'_> {
             if let Some(job) = new_rehearsal(&last, id) {
                 return self.with_its_settings(&view, job, migrate).await;
             }
-            let unanswered = plan(&view, &inputs);
-            forecast::answer_searches(&mut view, &unanswered);
-            let next = reader::plan_without_guesses(self.cluster, &mut view, &inputs).await?;
+            let next = self.plan_in_a_forecast(&mut view, &inputs).await?;
             if forecast::is_over(&last, &next) {
                 break;
             }
@@ -83,19 +81,20 @@ impl Preview<'_> {
             let Some(planned) = view.get(&target) else {
                 continue;
             };
-            let live = self.cluster.client.get(namespace, &target).await?;
-            let is_as_planned = live.is_some_and(|it| it.data() == planned.data());
-            if !is_as_planned
-                && [names::connection(name), names::next_connection(name)].contains(&target)
-            {
+            // The reconciler may delete or change one of those at any moment.
+            let is_fleeting = stand_ins.contains(&target) || target.kind == Kind::ConfigMap;
+            if !is_fleeting {
+                let live = self.cluster.client.get(namespace, &target).await?;
+                if live.is_some_and(|it| it.data() == planned.data()) {
+                    continue;
+                }
+            }
+            if [names::connection(name), names::next_connection(name)].contains(&target) {
                 return Err(Error::Message(format!(
                     "the file gives {name} another database or login, so there is nothing to copy yet; rehearse it without that change"
                 )));
             }
-            // The reconciler may delete one of those at any moment.
-            if !is_as_planned || stand_ins.contains(&target) || target.kind == Kind::ConfigMap {
-                settings.push(planned.clone());
-            }
+            settings.push(planned.clone());
         }
         let job = job.clone();
         Ok(Trial::Due(Box::new(Due {

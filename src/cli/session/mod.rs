@@ -35,10 +35,12 @@ pub enum Ended<T> {
 pub async fn in_a_pod<T>(
     cluster: &Cluster,
     application: &Object,
-    template: Value,
+    mut template: Value,
     patience: Duration,
     work: impl AsyncFnOnce(Object) -> Result<T>,
 ) -> Result<Ended<T>> {
+    // `sleep` ignores the signal, and has nothing to finish.
+    template["spec"]["terminationGracePeriodSeconds"] = 2.into();
     let in_the_pod = async |job: Object| work(start::pod_of(cluster, &job, patience).await?).await;
     with_a_job(cluster, job(application, template), in_the_pod).await
 }
@@ -76,7 +78,7 @@ async fn discard<T>(cluster: &Cluster, namespace: &str, job: &Ref, outcome: T) -
 }
 
 /// It is none of the reconciler's children, and goes with its Application all the same.
-pub fn job(application: &Object, mut template: Value) -> Object {
+pub fn job(application: &Object, template: Value) -> Object {
     let labels = &template["metadata"]["labels"];
     let role = labels[names::ROLE].as_str().unwrap_or_default();
     let app: String = application.name().chars().take(40).collect();
@@ -94,7 +96,6 @@ pub fn job(application: &Object, mut template: Value) -> Object {
             "uid": application.uid(),
         }],
     });
-    template["spec"]["terminationGracePeriodSeconds"] = 2.into();
     let spec = json!({
         "template": template,
         "backoffLimit": 0,

@@ -2,25 +2,27 @@
 
 use serde_json::json;
 
-use crate::api::{Change, Finding, Migrate, Rehearsal};
+use crate::api::{Change, Finding, Migrate, Reason, Rehearsal};
 use crate::plan::spec::migration_timeout;
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     GoesOn,
-    /// With the cause and the ways on, like the next.
-    WouldBreak(String),
-    WouldTimeOut(String),
+    /// The message has the cause and the ways on.
+    Stops(Reason, String),
 }
 
 /// `image` is that of the template's first container.
 pub fn verdict(rehearsal: &Rehearsal, migrate: &Migrate, image: &str) -> Verdict {
     let timeout = migration_timeout(migrate).expect("the spec was checked");
     if rehearsal.seconds > timeout.as_secs() {
-        return Verdict::WouldTimeOut(format!(
-            "the migration took {} s on the copy, so it would be stopped half-way; raise migrate.timeout",
-            rehearsal.seconds
-        ));
+        return Verdict::Stops(
+            Reason::RehearsalFailed,
+            format!(
+                "the migration took {} s on the copy, so it would be stopped half-way; raise migrate.timeout",
+                rehearsal.seconds
+            ),
+        );
     }
     let accepted = migrate.accept.as_ref().filter(|it| it.image == image);
     let is_accepted =
@@ -60,9 +62,12 @@ pub fn verdict(rehearsal: &Rehearsal, migrate: &Migrate, image: &str) -> Verdict
     } else {
         open.join(", ")
     };
-    Verdict::WouldBreak(format!(
-        "the migration {what}, which would break the version that serves{way_on}{other_image}"
-    ))
+    Verdict::Stops(
+        Reason::WouldBreak,
+        format!(
+            "the migration {what}, which would break the version that serves{way_on}{other_image}"
+        ),
+    )
 }
 
 impl Finding {

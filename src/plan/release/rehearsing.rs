@@ -102,10 +102,7 @@ fn objection(now: &Standing) -> Option<Problem> {
         release.image(),
     ) {
         Verdict::GoesOn => None,
-        Verdict::WouldBreak(message) => Some(Problem::migration(Reason::WouldBreak, message)),
-        Verdict::WouldTimeOut(message) => {
-            Some(Problem::migration(Reason::RehearsalFailed, message))
-        }
+        Verdict::Stops(reason, message) => Some(Problem::migration(reason, message)),
     }
 }
 
@@ -150,6 +147,9 @@ fn is_on_record(release: &Release, job: &Job) -> bool {
 }
 
 fn outcome(observed: &Observed, job: &Job) -> Outcome {
+    if job.is_unfinished() {
+        return Outcome::Unfinished;
+    }
     rehearsal::outcome(job.object, job::pods_of(observed, job.object))
 }
 

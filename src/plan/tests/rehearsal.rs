@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, image};
-use super::world::{container, database, database_with_secret};
+use super::world::{World, container, database, database_with_secret};
 use crate::api::ConditionType::{Migrated, Ready};
+use crate::api::Reason;
 use crate::objects::{Kind, Object, Ref, Role, items, names};
 use crate::plan::model::pod;
 use crate::plan::rehearsal::{Outcome, Verdict, outcome, verdict};
@@ -261,11 +262,11 @@ fn a_report_that_is_cut_short_or_a_slow_migration_cannot_be_accepted() {
         |migrate: Value| verdict(&found, &serde_json::from_value(migrate).unwrap(), "web:2");
     assert!(matches!(
         judge(accept("web:2", &["a", "b"])["migrate"].take()),
-        Verdict::WouldBreak(_)
+        Verdict::Stops(Reason::WouldBreak, _)
     ));
     assert!(matches!(
         judge(json!({"stopFirst": true, "timeout": "40s"})),
-        Verdict::WouldTimeOut(_)
+        Verdict::Stops(Reason::RehearsalFailed, _)
     ));
     assert_eq!(judge(json!({"stopFirst": true})), Verdict::GoesOn);
 }
@@ -288,4 +289,26 @@ fn a_sidecar_that_is_killed_after_the_command_has_failed_is_not_the_cause() {
         container: Some("web".into()),
     };
     assert_eq!(outcome(&Object::new(Kind::Job, job), &[pod]), expected);
+}
+
+#[test]
+fn with_cloud_native_pg_only_the_dump_has_the_real_host_and_its_tls() {
+    let mut world = World::new(database(json!({"provider": "CloudNativePG"})));
+    world.edit(&json!({"migrate": {"command": ["migrate"], "rehearse": true}}));
+    let job = names::rehearsal("shop");
+    world.go_on_until(|it| it.view.get(&job).is_some());
+
+    let steps = items(&world.get(&job).pod_template()["spec"]["initContainers"]);
+    let [dump, command] = [steps.first(), steps.last()].map(|step| {
+        let sources = pod::names_in(&json!({"spec": step}));
+        let data = sources.iter().flat_map(|it| world.get(it).data().0);
+        let lines = data.map(|(key, value)| format!("{key}={}\n", String::from_utf8_lossy(&value)));
+        lines.collect::<String>()
+    });
+    for real in ["PGHOST=shop-db-rw", "verify-full"] {
+        assert!(dump.contains(real), "{real}");
+        assert!(!command.contains(real), "{real}");
+    }
+    assert!(command.contains("PGHOST=127.0.0.1"));
+    assert_eq!(steps[0]["image"], "the-image-of-the-cluster");
 }

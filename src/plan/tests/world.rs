@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::objects::{AppId, Hidden, Kind, Object, Ref, Verb, names};
 use crate::plan::model::{Failure, Fetch, Fetched, Flags, Inputs, Keys, View, WriteId};
 use crate::plan::{Action, Plan, plan};
+use crate::preview::forecast;
 
 #[derive(Clone)]
 pub struct World {
@@ -192,6 +193,18 @@ impl World {
         self.inputs.written.clear();
         self.inputs.fetched = None;
         next
+    }
+
+    /// Plays a cluster in which all succeeds, CloudNativePG too, until `is_there` holds.
+    pub fn go_on_until(&mut self, is_there: impl Fn(&Self) -> bool) {
+        for _ in 0..forecast::MOST_STEPS {
+            if is_there(self) {
+                return;
+            }
+            let plan = self.plan();
+            forecast::advance(&mut self.view, &mut self.inputs, &plan);
+        }
+        panic!("it never got there: {:?}", self.plan().status);
     }
 
     pub fn get(&self, target: &Ref) -> &Object {

@@ -162,6 +162,35 @@ fn it_is_backed_up_and_restored_and_the_app_never_lands_on_an_empty_one() {
 }
 
 #[test]
+fn a_migration_is_rehearsed_on_a_copy_and_its_backup_has_the_rows_written_meanwhile() {
+    let (ns, _reconciler) = shop(documented_spec());
+    let node = Node::new(&ns, "shop", 18);
+    let managed = Managed::start(&node);
+    managed.admin("\\c first shop\nCREATE TABLE rows AS SELECT 'early' AS name");
+    ns.create("secrets", managed.secret("first"));
+    start_app(&ns);
+
+    let migration = rehearsal::sql_migration("web:2", "DELETE FROM rows");
+    ns.edit(
+        "shop",
+        merged(migration, json!({"migrate": {"rehearse": true}})),
+    );
+    let mut pod = node.job_pod("rehearsal");
+    pod.run_next(&[]);
+    managed.admin("\\c first shop\nINSERT INTO rows VALUES ('late')");
+    assert_no_marker(&pod.finish());
+    node.run_job("backup");
+    assert_eq!(rehearsal::findings(&ns), ["Deletes rows 1 1"]);
+    assert_eq!(managed.admin(&format!("\\c first shop\n{ROWS}")), "2");
+
+    let backups = node.claim("shop-backups");
+    let mut rows = node.command("pg_restore", &managed.socket);
+    rows.arg("--file=-")
+        .arg(backups.join(&files_in(&backups)[0]));
+    assert_has(run(&mut rows, b"").ok(), "early\nlate\n");
+}
+
+#[test]
 fn an_image_of_another_version_than_the_server_names_the_fix() {
     for (server, image) in [(15, 18), (18, 15)] {
         let (ns, _reconciler) = shop(documented_spec());
