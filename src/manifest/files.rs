@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::schema::{self, Severity};
 use super::settings;
 use super::sources::{self, Depth, SIZE_LIMIT};
-use super::yaml::{self, Node, Step};
+use super::yaml::{self, Document, Flaw, Step};
 use crate::error::{Error, Result};
 use crate::format::plural;
 use crate::objects::{Kind, Object, items, names, set};
@@ -141,6 +141,20 @@ impl Files {
                 "{location}: this is no Kubernetes object: it needs apiVersion and kind"
             ));
         };
+        if location
+            .field("kind")
+            .flaw()
+            .is_some_and(|(_, it)| it == Flaw::RepeatedKey)
+        {
+            let field = location.field("kind");
+            return Err(format!(
+                "{field}: kind appears twice; put a line with --- between two objects"
+            ));
+        }
+        let is_encrypted = object["sops"].is_object();
+        if is_encrypted && kind.starts_with("ENC[") {
+            return self.skip_unreadable(location);
+        }
         if kind.ends_with("List") && object.get("items").is_some() {
             return self.add_list(object, location);
         }
@@ -169,7 +183,23 @@ impl Files {
             let field = location.field("kind");
             return Err(format!("{field}: kind must be Application"));
         }
+        if is_encrypted {
+            return Err(encrypted(location));
+        }
+        if let Some((place, flaw)) = location.flaw() {
+            return Err(format!("{place}: {flaw}"));
+        }
         self.add_application(object.clone(), location)
+    }
+
+    /// Even its kind is encrypted. Most such files hold a Secret.
+    fn skip_unreadable(&mut self, location: &Location) -> Result<(), String> {
+        if self.reading.is_whole {
+            return Err(encrypted(location));
+        }
+        self.notes.push(encrypted(location));
+        self.skipped += 1;
+        Ok(())
     }
 
     fn add_list(&mut self, list: &Value, location: &Location) -> Result<(), String> {
@@ -214,6 +244,12 @@ impl Files {
     }
 }
 
+fn encrypted(location: &Location) -> String {
+    format!(
+        "{location}: this is encrypted with SOPS; decrypt it first, as in `sops decrypt FILE | app-reconciler ... -f -`"
+    )
+}
+
 /// The key, `name` or `namespace`, whose value Kubernetes would refuse.
 fn invalid_name_in(metadata: &Value) -> Option<&'static str> {
     let name = metadata["name"].as_str().unwrap_or_default();
@@ -230,7 +266,7 @@ fn invalid_name_in(metadata: &Value) -> Option<&'static str> {
 /// A value's place in a file. It is displayed as `file:line`.
 struct Location<'a> {
     file: &'a str,
-    document: &'a Node,
+    document: &'a Document,
     path: Vec<Step>,
 }
 
@@ -240,6 +276,13 @@ impl Location<'_> {
             path: [&self.path, steps].concat(),
             ..*self
         }
+    }
+
+    /// The first one in this value.
+    fn flaw(&self) -> Option<(Self, Flaw)> {
+        let mut flaws = self.document.flaws.iter();
+        let (path, flaw) = flaws.find(|(path, _)| path.starts_with(&self.path))?;
+        Some((self.join(&path[self.path.len()..]), *flaw))
     }
 
     fn field(&self, name: &str) -> Self {
@@ -360,6 +403,20 @@ spec:
                 APP.replace("      secret:", "      deletionPolicy: MARK\n      secret:"),
                 "one of Retain, Delete",
             ),
+            (
+                APP.replace("P: MARK", "P: MARK\n          <<: {P: other}"),
+                "f:14: kubectl replaces this key",
+            ),
+            (APP.replace("P: MARK", "<<: MARK"), "f:14: << takes a map"),
+            (APP.replace("MARK", ".inf"), "f:14: a number is infinite"),
+            (
+                format!("{APP}apiVersion: v1\nkind: Service"),
+                "f:16: kind appears twice",
+            ),
+            (
+                APP.replace("MARK", "ENC[MARK]") + "sops: {mac: MARK}",
+                "f:1: this is encrypted with SOPS; decrypt it",
+            ),
             (APP.replace("v1alpha1", "v1"), "f:1: apiVersion must be"),
             (
                 APP.replace("delivion", "delivon"),
@@ -380,6 +437,20 @@ spec:
             };
             assert!(message.contains(expected), "{message} lacks {expected}");
             assert!(!message.contains("MARK"), "{message} quotes a value");
+        }
+    }
+
+    #[test]
+    fn what_is_wrong_in_an_object_of_another_kind_is_not_ours_to_refuse() {
+        let other = "{apiVersion: v1, kind: ServiceAccount, metadata: {labels: {a: b, a: c, d: !e f, g: .nan, <<: {a: h}}}}";
+        let in_a_list = APP.replace('\n', "\n  ");
+        for text in [
+            format!("{other}\n---\n{APP}"),
+            format!("apiVersion: v1\nkind: List\nitems:\n- {other}\n- {in_a_list}"),
+            format!("apiVersion: ENC[a]\nkind: ENC[b]\nsops: {{}}\n---\n{APP}"),
+        ] {
+            let files = read(&text).unwrap();
+            assert_eq!((files.applications.len(), files.skipped), (1, 1));
         }
     }
 

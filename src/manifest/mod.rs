@@ -6,6 +6,7 @@ mod schema;
 mod settings;
 mod sources;
 mod suggest;
+mod written;
 mod yaml;
 
 pub use files::{Files, Reading, read};

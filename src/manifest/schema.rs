@@ -44,6 +44,10 @@ fn full_schema() -> Value {
     worker["strategy"] = types.subschema_for::<DeploymentStrategy>().into();
     spec["migrate"]["properties"]["template"] = types.subschema_for::<PodTemplateSpec>().into();
 
+    let valkey = &mut spec["valkey"]["properties"];
+    valkey["template"] = types.subschema_for::<PodTemplateSpec>().into();
+    valkey["resources"] = types.subschema_for::<ResourceRequirements>().into();
+
     let database = &mut spec["database"]["properties"]["spec"]["properties"];
     database["template"] = types.subschema_for::<PodTemplateSpec>().into();
     database["backup"]["properties"]["template"] = types.subschema_for::<PodTemplateSpec>().into();
@@ -139,11 +143,13 @@ impl<'a> Type<'a> {
 struct Checker {
     /// The way to the value that is being checked.
     path: Vec<Step>,
+    /// The schemas of the maps on that way, each with its path as it is shown.
+    maps: Vec<(String, &'static Value)>,
     findings: Vec<Finding>,
 }
 
 impl Checker {
-    fn check(&mut self, value: &Value, schema: &Value) {
+    fn check(&mut self, value: &Value, schema: &'static Value) {
         if value.is_null() {
             return;
         }
@@ -159,14 +165,16 @@ impl Checker {
             self.check(item, &expected.schema["items"]);
             self.path.pop();
         }
+        self.maps.push((self.shown_path(), expected.schema));
         for (key, field) in entries(value) {
             self.path.push(Step::Field(key.clone()));
             self.check_field(key, field, &expected);
             self.path.pop();
         }
+        self.maps.pop();
     }
 
-    fn check_field(&mut self, key: &str, value: &Value, parent: &Type) {
+    fn check_field(&mut self, key: &str, value: &Value, parent: &Type<'static>) {
         // YAML reads `{a:b}` as the key `a:b` with no value.
         if value.is_null() && key.contains(':') {
             let path = self.shown_path();
@@ -191,8 +199,7 @@ impl Checker {
             let message = format!("unknown field {path}; did you mean {field}?");
             return self.report(Severity::Error, message);
         }
-        let place = suggest::proper_place(key, &self.path, &SCHEMA);
-        let place = place.map(|place| format!("it belongs at {place}"));
+        let place = suggest::hint(key, &self.maps, &SCHEMA);
         match parent.defined_by {
             DefinedBy::Crd => {
                 let fix = place.unwrap_or_else(|| "docs/fields.md lists the fields".into());
@@ -231,5 +238,56 @@ impl Checker {
             }
         }
         shown.trim_start_matches('.').into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_field_gets_the_right_place_or_none() {
+        const NONE: &str = "; docs/fields.md lists the fields";
+        let database = |spec: Value| json!({"database": {"spec": spec}});
+        for (spec, ending) in [
+            (
+                json!({"workers": [{"image": 1}]}),
+                "at spec.workers[0].template.spec.containers[].image",
+            ),
+            (
+                json!({"workers": [{"env": 1}]}),
+                "at spec.workers[0].template.spec.containers[].env",
+            ),
+            (
+                json!({"cronJobs": [{"nodeSelector": 1}]}),
+                "at spec.cronJobs[0].template.spec.nodeSelector",
+            ),
+            (
+                json!({"migrate": {"resources": 1}}),
+                "at spec.migrate.template.spec.containers[].resources",
+            ),
+            (
+                json!({"valkey": {"tolerations": 1}}),
+                "at spec.valkey.template.spec.tolerations",
+            ),
+            (
+                json!({"database": {"image": 1}}),
+                "at spec.database.spec.image",
+            ),
+            (json!({"backup": 1}), NONE),
+            (json!({"rehearse": 1}), "at spec.migrate.rehearse"),
+            (json!({"valkey": {"size": 1}}), "did you mean disksize?"),
+            (
+                database(json!({"storageClass": 1})),
+                "did you mean storageClassName?",
+            ),
+            (database(json!({"replicas": 1})), NONE),
+            (json!({"valkey": {"replicas": 1}}), NONE),
+            (json!({"workers": [{"schedule": 1}]}), NONE),
+            (json!({"expose": {"replicas": 1}}), "at spec.replicas"),
+        ] {
+            let message = &check(&json!({"spec": spec}))[0].message;
+            assert!(message.ends_with(ending), "{message}");
+        }
     }
 }

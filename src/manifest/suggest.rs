@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::yaml::Step;
 use crate::objects::entries;
 
 const MOST_TYPOS: usize = 2;
@@ -10,8 +9,20 @@ const MOST_TYPOS: usize = 2;
 const CHARS_PER_TYPO: usize = 3;
 /// How much of an unknown name is compared, which bounds the work for a huge one.
 const MOST_COMPARED_CHARS: usize = 100;
-/// A field that is further than this from the unknown one probably just shares its name.
-const FURTHEST_MOVE: usize = 4;
+/// Where below a map its writer may have meant a field to go, the likeliest first.
+const BELOW: [&str; 9] = [
+    "template.spec.containers[]",
+    "template.spec",
+    "spec.containers[]",
+    "spec",
+    "template.metadata",
+    "containers[]",
+    "metadata",
+    "resources",
+    "securityContext",
+];
+/// They have pods of their own, so a field in them is seldom meant for the app's.
+const OTHER_PODS: [&str; 5] = ["workers", "cronJobs", "migrate", "database", "valkey"];
 
 /// The field of `parent` that `key` is a typo of.
 pub fn near_miss<'a>(key: &str, parent: &'a Value) -> Option<&'a str> {
@@ -23,62 +34,64 @@ pub fn near_miss<'a>(key: &str, parent: &'a Value) -> Option<&'a str> {
     (edits <= MOST_TYPOS.min(field.len() / CHARS_PER_TYPO)).then_some(field)
 }
 
-/// The nearest place in the spec that has a field of this very name. `path` leads to `key`.
-pub fn proper_place(key: &str, path: &[Step], root: &Value) -> Option<String> {
-    let given: Vec<&str> = path.iter().filter_map(field_name).collect();
+/// What to do with `key`, which the last of `maps` lacks. They are the schemas on the way to it, each
+/// with its path as it is shown. A doubtful hint is worse than none.
+pub fn hint(key: &str, maps: &[(String, &Value)], root: &Value) -> Option<String> {
+    let ((path, parent), outer) = maps.split_last()?;
+    let belongs_at = |path: &str| format!("it belongs at {path}.{key}");
+    // Everything has a name.
+    let has_it = |schema: &Value| key != "name" && schema["properties"].get(key).is_some();
+
+    if let Some(way) = BELOW.iter().find(|way| has_it(below(parent, way, root))) {
+        return Some(belongs_at(&format!("{path}.{way}")));
+    }
+    let longer = longer_names(key, parent);
+    if !longer.is_empty() {
+        return Some(format!("did you mean {}?", longer.join(" or ")));
+    }
+    if let [only] = &our_places(key, parent, path)[..] {
+        return Some(belongs_at(only));
+    }
+    let (place, _) = outer.iter().rfind(|(_, schema)| has_it(schema))?;
+    let mut left_behind = path.strip_prefix(place)?.split(['.', '[']);
+    let leaves_its_pods = left_behind.any(|step| OTHER_PODS.contains(&step));
+    let is_unique = our_places(key, &root["properties"]["spec"], "spec").len() == 1;
+    (!place.is_empty() && (is_unique || !leaves_its_pods)).then(|| belongs_at(place))
+}
+
+/// Null if there is no such way.
+fn below<'a>(mut schema: &'a Value, way: &str, root: &'a Value) -> &'a Value {
+    for step in way.split('.') {
+        let field = &schema["properties"][step.trim_end_matches("[]")];
+        let field = field.get("items").unwrap_or(field);
+        let reference = field["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
+        schema = reference.and_then(|it| root.pointer(it)).unwrap_or(field);
+    }
+    schema
+}
+
+/// As `disksize` is for `size`.
+fn longer_names<'a>(key: &str, parent: &'a Value) -> Vec<&'a str> {
+    let key = key.to_lowercase();
+    let fields = entries(&parent["properties"]).map(|(field, _)| field.as_str());
+    fields
+        .filter(|field| key.len() > CHARS_PER_TYPO && field.to_lowercase().contains(&key))
+        .collect()
+}
+
+/// The paths of the maps in `schema` that have the field. Kubernetes' own types are not entered.
+fn our_places(key: &str, schema: &Value, path: &str) -> Vec<String> {
     let mut places = Vec::new();
-    let spec = &root["properties"]["spec"];
-    find(key, spec, root, &mut vec!["spec".into()], &mut places);
-
-    let moves_to = |place: &Vec<String>| {
-        let pairs = place.iter().zip(&given);
-        let shared = pairs
-            .take_while(|(a, b)| a.trim_end_matches("[]") == **b)
-            .count();
-        (place.len() - shared) + (given.len() - 1).saturating_sub(shared)
-    };
-    // At the top of the spec, `image` or `resources` is meant for the app and not for its database.
-    let is_the_apps = |place: &Vec<String>| place.get(1).is_some_and(|step| step == "template");
-    if given.len() == 2
-        && places
-            .iter()
-            .any(|it| is_the_apps(it) && moves_to(it) <= FURTHEST_MOVE)
-    {
-        places.retain(is_the_apps);
-    }
-    let nearest = places.iter().min_by_key(|place| moves_to(place))?;
-    (moves_to(nearest) <= FURTHEST_MOVE).then(|| format!("{}.{key}", nearest.join(".")))
-}
-
-fn field_name(step: &Step) -> Option<&str> {
-    match step {
-        Step::Field(name) => Some(name),
-        Step::Item(_) => None,
-    }
-}
-
-/// Collects the path of every map below `schema` that has the field `key`.
-fn find(
-    key: &str,
-    schema: &Value,
-    root: &Value,
-    path: &mut Vec<String>,
-    places: &mut Vec<Vec<String>>,
-) {
-    let reference = schema["$ref"].as_str().and_then(|it| it.strip_prefix('#'));
-    let schema = reference.and_then(|it| root.pointer(it)).unwrap_or(schema);
     for (name, field) in entries(&schema["properties"]) {
         if name == key {
-            places.push(path.clone());
+            places.push(path.into());
         }
-        let (step, inner) = match field.get("items") {
-            Some(item) => (format!("{name}[]"), item),
-            None => (name.clone(), field),
-        };
-        path.push(step);
-        find(key, inner, root, path, places);
-        path.pop();
+        places.extend(match field.get("items") {
+            Some(item) => our_places(key, item, &format!("{path}.{name}[]")),
+            None => our_places(key, field, &format!("{path}.{name}")),
+        });
     }
+    places
 }
 
 #[cfg(test)]

@@ -1,13 +1,18 @@
-//! YAML or JSON text as JSON values, with the line of each field.
+//! YAML or JSON text as the values that kubectl makes of it, with the line of each field.
 
-use std::fmt;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
-use serde_saphyr::{Error, Spanned};
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use serde_saphyr::{DuplicateKeyPolicy, Error, MergeKeyPolicy, NonFiniteFloatPolicy, Tagged};
+
+use super::written::{Form, Written};
+use crate::objects::items;
 
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 1_000_000;
+const MERGE_KEY: &str = "<<";
 
 /// One step on the way from a document to a value in it.
 #[derive(Clone, PartialEq)]
@@ -16,34 +21,48 @@ pub enum Step {
     Item(usize),
 }
 
-/// A value with the lines of its parts.
-#[derive(Default)]
-pub struct Node {
-    /// The whole value. The children keep only their lines, so that nothing is held twice.
+pub struct Document {
     pub value: Value,
-    /// Counted from 1, or 0 where it is not known.
-    line: u64,
-    children: Vec<(Step, Node)>,
+    lines: Lines,
+    /// Where in the value each is. They count only in an object that we have a use for.
+    pub flaws: Vec<(Vec<Step>, Flaw)>,
 }
 
-impl Node {
-    fn without_lines(value: Value) -> Self {
-        Self {
-            value,
-            ..Self::default()
-        }
-    }
+/// What kubectl lets pass, and its writer can hardly have meant.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+pub enum Flaw {
+    #[strum(to_string = "a key appears twice in one map; keep one")]
+    RepeatedKey,
+    #[strum(
+        to_string = "kubectl replaces this key by that of the << below it, and Kustomize does not; move << to the top of the map"
+    )]
+    KeyBeforeMerge,
+    #[strum(to_string = "<< takes a map, or a list of maps")]
+    MergeOfNoMap,
+    #[strum(to_string = "a tag is not known; if a value starts with !, put it in quotes")]
+    UnknownTag,
+    #[strum(to_string = "a number is infinite or not a number; put it in quotes")]
+    NotFinite,
+}
 
+#[derive(Default)]
+struct Lines {
+    /// Counted from 1, or 0 where it is not known.
+    own: u64,
+    children: Vec<(Step, Lines)>,
+}
+
+impl Document {
     /// The line of what `path` leads to, or of as much of it as exists.
     pub fn line_of(&self, path: &[Step]) -> u64 {
-        let mut node = self;
+        let mut lines = &self.lines;
         for step in path {
-            match node.children.iter().find(|(own, _)| own == step) {
-                Some((_, child)) => node = child,
+            match lines.children.iter().rfind(|(own, _)| own == step) {
+                Some((_, child)) => lines = child,
                 None => break,
             }
         }
-        node.line.max(1)
+        lines.own.max(1)
     }
 }
 
@@ -53,30 +72,15 @@ pub struct ParseError {
 }
 
 /// The documents that are not empty.
-pub fn parse(text: &str) -> Result<Vec<Node>, ParseError> {
-    let error = match parse_yaml(text) {
-        Ok(documents) => return Ok(documents),
-        Err(error) => error,
-    };
-    // The JSON parser would let a duplicate key or too large a file through.
-    let is_duplicate_key = matches!(error.original_error(), Error::DuplicateMappingKey { .. });
-    let is_too_large = error.budget_breach().is_some();
-    let may_be_json = !is_duplicate_key && !is_too_large;
-    if may_be_json && let Ok(documents) = parse_json_stream(text) {
-        return Ok(documents);
-    }
-    Err(ParseError {
-        line: error.location().map_or(1, |location| location.line()),
-        cause: explain(&error),
-    })
-}
-
-fn parse_yaml(text: &str) -> Result<Vec<Node>, Error> {
+pub fn parse(text: &str) -> Result<Vec<Document>, ParseError> {
+    let text = &*with_separators(text);
     let options = serde_saphyr::options! {
         // `defaultMode: 0644`, as kubectl reads it.
         legacy_octal_numbers: true,
         with_snippet: false,
-        reject_unsupported_tags: true,
+        duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
@@ -85,16 +89,35 @@ fn parse_yaml(text: &str) -> Result<Vec<Node>, Error> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Spanned<Node>> =
-        serde_saphyr::from_str_multiple_with_options(text, options)?;
-    let documents = documents.into_iter().map(with_line);
-    Ok(documents.filter(|node| !node.value.is_null()).collect())
+    let written: Vec<Written> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| ParseError {
+            line: error.location().map_or(1, |location| location.line()),
+            cause: explain(&error),
+        })?;
+    let documents = written.into_iter().map(|written| {
+        let mut reader = Reader {
+            text,
+            path: Vec::new(),
+            flaws: Vec::new(),
+        };
+        let (value, lines) = reader.read(written);
+        Document {
+            value,
+            lines,
+            flaws: reader.flaws,
+        }
+    });
+    Ok(documents.filter(|it| !it.value.is_null()).collect())
 }
 
-/// JSON objects one after another, as `jq` prints them, are not YAML.
-fn parse_json_stream(text: &str) -> serde_json::Result<Vec<Node>> {
-    let values = serde_json::Deserializer::from_str(text).into_iter();
-    values.map(|value| value.map(Node::without_lines)).collect()
+/// kubectl also reads JSON objects one after another, as `jq` prints them, which are no YAML.
+fn with_separators(text: &str) -> Cow<'_, str> {
+    let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+    let objects: Result<Vec<&str>, _> = values.map(|it| it.map(RawValue::get)).collect();
+    match objects {
+        Ok(objects) if objects.len() > 1 => objects.join("\n--- ").into(),
+        _ => text.into(),
+    }
 }
 
 /// The parser's own words can quote the input, so only its fixed phrases are passed on.
@@ -102,12 +125,7 @@ fn explain(error: &Error) -> String {
     const QUOTE: &str =
         "if a value starts with a special character or holds \": \", put it in quotes";
     match error.original_error() {
-        Error::DuplicateMappingKey { .. } => "a key appears twice in one map; keep one".into(),
         Error::UnknownAnchor { .. } => format!("an alias has no anchor; {QUOTE}"),
-        Error::UnsupportedTag { .. } => format!("a tag is not known; {QUOTE}"),
-        Error::NonFiniteFloat { .. } => {
-            "a number is infinite or not a number; put it in quotes".into()
-        }
         Error::Budget { .. }
         | Error::AliasError { .. }
         | Error::AliasReplayLimitExceeded { .. }
@@ -127,100 +145,116 @@ fn explain(error: &Error) -> String {
     }
 }
 
-fn with_line(node: Spanned<Node>) -> Node {
-    Node {
-        line: node.referenced.line(),
-        ..node.value
-    }
+struct Reader<'a> {
+    text: &'a str,
+    /// The way to the value that is being read.
+    path: Vec<Step>,
+    flaws: Vec<(Vec<Step>, Flaw)>,
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
-    }
-}
-
-struct NodeVisitor;
-
-fn scalar<E>(value: impl Into<Value>) -> Result<Node, E> {
-    Ok(Node::without_lines(value.into()))
-}
-
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a YAML value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        scalar(())
-    }
-
-    fn visit_none<E>(self) -> Result<Node, E> {
-        scalar(())
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Node, E> {
-        scalar(value)
-    }
-
-    /// kubectl sends `2.0` as `2`.
-    fn visit_f64<E>(self, value: f64) -> Result<Node, E> {
-        let is_exact_integer = value.fract() == 0.0 && value.abs() < 1e15;
-        if is_exact_integer {
-            scalar(value as i64)
-        } else {
-            scalar(value)
+impl Reader<'_> {
+    fn read(&mut self, written: Written) -> (Value, Lines) {
+        let mut lines = Lines {
+            own: written.referenced.line(),
+            children: Vec::new(),
+        };
+        let Tagged(form, tag) = written.value;
+        if tag.is_some_and(|it| it.starts_with('!') && !it.starts_with("!!")) {
+            self.note(Flaw::UnknownTag);
         }
+        let value = match form {
+            Form::Scalar(value) => value,
+            Form::NotFinite => self.as_text(written.defined.span()),
+            Form::List(items) => self.read_list(items, &mut lines),
+            Form::Map(entries) => self.read_map(entries, &mut lines),
+        };
+        (value, lines)
     }
 
-    fn visit_str<E>(self, value: &str) -> Result<Node, E> {
-        scalar(value)
+    /// kubectl keeps a number that is too large as text, and refuses `.inf` and `.nan`.
+    fn as_text(&mut self, span: serde_saphyr::Span) -> Value {
+        let start = span.byte_offset().unwrap_or_default() as usize;
+        let end = start + span.byte_len().unwrap_or_default() as usize;
+        let text = self.text.get(start..end).unwrap_or_default();
+        if !text.contains(|c: char| c.is_ascii_digit()) {
+            self.note(Flaw::NotFinite);
+        }
+        text.into()
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
+    fn read_list(&mut self, items: Vec<Written>, lines: &mut Lines) -> Value {
         let mut values = Vec::new();
-        let mut children = Vec::new();
-        while let Some(item) = items.next_element()? {
-            let mut item = with_line(item);
-            values.push(item.value.take());
-            children.push((Step::Item(children.len()), item));
+        for (index, item) in items.into_iter().enumerate() {
+            self.path.push(Step::Item(index));
+            let (value, its_lines) = self.read(item);
+            values.push(value);
+            lines.children.extend(self.path.pop().zip(Some(its_lines)));
         }
-        Ok(Node {
-            value: values.into(),
-            line: 0,
-            children,
-        })
+        values.into()
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        let mut values = serde_json::Map::new();
-        let mut children = Vec::new();
-        while let Some((key, mut field)) = entries.next_entry::<Spanned<Node>, Node>()? {
-            let key = with_line(key);
+    /// As in kubectl, whatever comes later wins, also if it is merged in.
+    fn read_map(&mut self, entries: Vec<(Written, Written)>, lines: &mut Lines) -> Value {
+        let mut map = Map::new();
+        let mut own_keys = BTreeSet::new();
+        for (key, value) in entries {
+            let (key, key_lines) = self.read(key);
+            // A key that reads as a number or a boolean is spelled as one.
+            let name = key.as_str().map_or_else(|| key.to_string(), String::from);
+            self.path.push(Step::Field(name.clone()));
+            let (value, mut its_lines) = self.read(value);
+            if name != MERGE_KEY && !own_keys.insert(name.clone()) {
+                self.note(Flaw::RepeatedKey);
+            }
             // A field is on the line of its key, wherever its value starts.
-            field.line = key.line;
-            let name = match key.value {
-                Value::String(name) => name,
-                // As in kubectl, a key that reads as a number or a boolean is spelled as one.
-                other => other.to_string(),
-            };
-            values.insert(name.clone(), field.value.take());
-            children.push((Step::Field(name), field));
+            its_lines.own = key_lines.own;
+            lines.children.extend(self.path.pop().zip(Some(its_lines)));
+            if name == MERGE_KEY {
+                self.merge(&value, &mut map, &own_keys);
+            } else {
+                map.insert(name, value);
+            }
         }
-        Ok(Node {
-            value: values.into(),
-            line: 0,
-            children,
-        })
+        map.into()
+    }
+
+    fn merge(
+        &mut self,
+        sources: &Value,
+        map: &mut Map<String, Value>,
+        own_keys: &BTreeSet<String>,
+    ) {
+        let sources = if sources.is_array() {
+            items(sources)
+        } else {
+            std::slice::from_ref(sources)
+        };
+        // Among the maps of one list, the first wins.
+        let mut merged = Map::new();
+        for source in sources.iter().rev() {
+            match source.as_object() {
+                Some(fields) => merged.extend(fields.clone()),
+                None => self.note_at(MERGE_KEY, Flaw::MergeOfNoMap),
+            }
+        }
+        for (key, value) in merged {
+            if own_keys.contains(&key) && map[&key] != value {
+                self.note_at(&key, Flaw::KeyBeforeMerge);
+            }
+            map.insert(key, value);
+        }
+    }
+
+    fn note_at(&mut self, key: &str, flaw: Flaw) {
+        self.path.push(Step::Field(key.into()));
+        self.note(flaw);
+        self.path.pop();
+    }
+
+    fn note(&mut self, flaw: Flaw) {
+        const MOST_FLAWS: usize = 10_000;
+        if self.flaws.len() < MOST_FLAWS {
+            self.flaws.push((self.path.clone(), flaw));
+        }
     }
 }

@@ -13,7 +13,7 @@ spec:
   suspend: No
   template:
     metadata:
-      annotations: {on: "1", 7: x, date: 2026-01-31, time: 12:30, version: 1.2.3, text: "é\t", block: "a\n b\n"}
+      annotations: {on: "1", 7: x, hash: 39e0819873571590, date: 2026-01-31, time: 12:30, version: 1.2.3, text: "é\t", block: "a\n b\n"}
     spec:
       hostNetwork: True
       hostPID: yes
@@ -23,7 +23,8 @@ spec:
       initContainers:
         - &base {name: init, image: "web:1", resources: {limits: {cpu: 0.5, memory: 1e9}}}
       containers:
-        - <<: *base
+        - image: "web:1"
+          <<: [*base, {name: other, tty: true}]
           name: web
           args:
             - >-
@@ -80,6 +81,10 @@ fn files_are_read_as_kubectl_reads_them() {
         utf16(u16::to_le_bytes),
         utf16(u16::to_be_bytes),
         among_other_documents.into(),
+        format!(
+            "{{\"apiVersion\": \"v1\", \"kind\": \"Service\", \"a\": \"\\ud83d\\ude00\"}}\n{json}"
+        )
+        .into(),
         in_a_list.into(),
         with_tabs_and_escapes.into(),
     ] {
