@@ -17,6 +17,14 @@ resources:
   requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 512Mi}
 
+# These go on the reconciler's pods as they are.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+
 # More flags for the reconciler, such as ["--secret-allow=vault.example"].
 flags: []
 

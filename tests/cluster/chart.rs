@@ -231,6 +231,52 @@ fn a_second_release_works_in_its_namespaces_and_brings_its_monitoring() {
 }
 
 #[test]
+fn it_renders_as_a_dependency_with_a_condition_and_places_its_pods() {
+    let parent = tempfile::tempdir().unwrap();
+    let write = |file: &str, content: Value| {
+        std::fs::write(parent.path().join(file), content.to_string()).unwrap()
+    };
+    let dependency =
+        json!({"name": "app-reconciler", "version": "*", "condition": "app-reconciler.enabled"});
+    write(
+        "Chart.yaml",
+        json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": [dependency]}),
+    );
+    let placement = json!({
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"operator": "Exists"}],
+        "affinity": {"podAntiAffinity": {}},
+        "priorityClassName": "high",
+    });
+    let more = json!({
+        "enabled": true,
+        "image": {"repository": "a"},
+        "podAnnotations": {"scrape": "true"},
+        "podLabels": {"team": "a", "app.kubernetes.io/name": "other"},
+    });
+    write(
+        "values.yaml",
+        json!({"app-reconciler": merged(more, placement.clone())}),
+    );
+    let charts = parent.path().join("charts");
+    std::fs::create_dir(&charts).unwrap();
+    run(Command::new("cp").arg("-r").arg(chart()).arg(charts), b"").ok();
+
+    let rendered = helm(
+        &BARE,
+        &["template", "all", parent.path().to_str().unwrap(), "-n=ns"],
+    )
+    .ok();
+    let pod = &objects(&rendered)["Deployment/ns/all"]["spec"]["template"];
+    assert_eq!(merged(pod["spec"].clone(), placement), pod["spec"]);
+    let labels = json!({"team": "a", "app.kubernetes.io/name": "all"});
+    assert_eq!(
+        pod["metadata"],
+        json!({"labels": labels, "annotations": {"scrape": "true"}})
+    );
+}
+
+#[test]
 fn a_wrong_value_is_refused_by_name() {
     for (value, named) in [
         ("--set=image.repository=", "name it in image.repository"),

@@ -22,9 +22,17 @@ spec:
     matchLabels: {app.kubernetes.io/name: {{ $name }}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: {{ $name }}}
+      labels: {{ merge (dict "app.kubernetes.io/name" .Release.Name) (.Values.podLabels | default dict) | toJson }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
