@@ -199,3 +199,43 @@ fn bad_hosts_get_the_field_and_the_fix() {
         assert_eq!(urls(&ns), json!(["http://a.b"]));
     }
 }
+
+#[test]
+fn a_challenge_of_cert_managers_stays_in_the_ingress_and_any_other_path_goes() {
+    const INGRESS: &str = "ingresses/shop";
+    let ns = Ns::on(&BARE);
+    let port = json!({"containers": [{"name": "web", "image": "web:1", "ports": [{"containerPort": 80}]}]});
+    ns.app(
+        "shop",
+        merged(pod_spec(port), json!({"expose": {"hosts": ["a.example"]}})),
+    );
+    ns.once();
+    let rules = || ns.get(INGRESS)["spec"]["rules"].take();
+    let ours = rules();
+    let path = |path: &str| {
+        let solver = json!({"name": "cm-acme-http-solver-x", "port": {"number": 8089}});
+        json!({"path": path, "pathType": "Exact", "backend": {"service": solver}})
+    };
+    let (challenge, app) = (
+        path("/.well-known/acme-challenge/token"),
+        &ours[0]["http"]["paths"][0],
+    );
+    let rule = |host: &str, paths: &[&Value]| json!({"host": host, "http": {"paths": paths}});
+    let solving = json!([
+        rule("a.example", &[&challenge, app]),
+        rule("www.a.example", &[&challenge])
+    ]);
+    let rules_after = |edited: &Value| {
+        ns.patch(INGRESS, json!({"spec": {"rules": edited}}));
+        ns.requests();
+        ns.once();
+        (rules(), ns.actions().len())
+    };
+    assert_eq!(rules_after(&solving), (solving.clone(), 0));
+    let with_more = json!([
+        rule("a.example", &[&challenge, &path("/admin"), app]),
+        solving[1]
+    ]);
+    assert_eq!(rules_after(&with_more), (solving, 1));
+    assert_eq!(rules_after(&ours), (ours, 0));
+}

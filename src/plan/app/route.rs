@@ -5,14 +5,15 @@ use k8s_openapi::api::networking::v1::{
     HTTPIngressPath, HTTPIngressRuleValue, Ingress, IngressBackend, IngressRule,
     IngressServiceBackend, IngressSpec, IngressTLS, ServiceBackendPort,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::api::{Expose, Gateway, Reason, given};
-use crate::objects::{Kind, Object, Ref, Route, names, set};
+use crate::objects::{Kind, Object, Ref, Route, items, names, set};
 use crate::plan::model::{Child, Desired, Impact, Intent, Observed, Problem};
 use crate::plan::spec::App;
 
 const KINDS: [Kind; 2] = [Kind::Ingress, Kind::HTTPRoute];
+const CHALLENGES: &str = "/.well-known/acme-challenge/";
 
 /// With no `port`, there is no Service of ours to route to, and any route stays as it is.
 pub fn plan(app: &App, observed: &Observed, port: Option<i32>) -> Intent {
@@ -26,7 +27,7 @@ pub fn plan(app: &App, observed: &Observed, port: Option<i32>) -> Intent {
     let target = Ref::new(kind, app.name);
     let desired = port.map(|port| match &expose.gateway {
         Some(gateway) => http_route(target.clone(), expose, gateway, port),
-        None => ingress(target.clone(), expose, port),
+        None => with_challenges(ingress(target.clone(), expose, port), observed.own(&target)),
     });
     let can_be_written = desired.as_ref().is_some_and(|it| observed.can_apply(it));
 
@@ -77,6 +78,39 @@ fn ingress(target: Ref, expose: &Expose, port: i32) -> Desired {
     Desired::new(target, &ingress)
         .owning(class.map(|_| "ingressClassName"))
         .with_metadata(&json!({"annotations": settings.annotations}))
+}
+
+/// cert-manager may answer a challenge through this very Ingress, and takes its path away afterwards.
+fn with_challenges(mut desired: Desired, live: Option<&Object>) -> Desired {
+    let our_service = names::app_service(&desired.target.name).name;
+    let is_a_challenge = |path: &&Value| {
+        let is_below = path["path"]
+            .as_str()
+            .is_some_and(|it| it.starts_with(CHALLENGES));
+        is_below && path["backend"]["service"]["name"] != our_service
+    };
+    let rules = desired.body.json["spec"]["rules"]
+        .as_array_mut()
+        .expect("there is a host");
+    for theirs in live.iter().flat_map(|it| items(it.at("/spec/rules"))) {
+        let challenges = items(&theirs["http"]["paths"])
+            .iter()
+            .filter(is_a_challenge);
+        let mut paths: Vec<Value> = challenges.cloned().collect();
+        match rules.iter_mut().find(|ours| ours["host"] == theirs["host"]) {
+            Some(ours) => {
+                paths.extend_from_slice(items(&ours["http"]["paths"]));
+                ours["http"]["paths"] = paths.into();
+            }
+            None if paths.is_empty() => {}
+            None => {
+                let mut rule = theirs.clone();
+                rule["http"]["paths"] = paths.into();
+                rules.push(rule);
+            }
+        }
+    }
+    desired
 }
 
 /// The CRD's defaults are spelled out, so that what is stored equals what was sent.
