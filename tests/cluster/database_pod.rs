@@ -117,7 +117,6 @@ fn a_refused_standby_says_so_until_the_primary_takes_the_new_replication_passwor
     let standby = node.start(1);
     let reason = unready_reason(&standby, CANNOT_STREAM);
     assert_has(reason, "refuses the replication password");
-    standby.probe("/livenessProbe").ok();
     assert_eq!(standby.process.log().matches(CANNOT_STREAM).count(), 1);
 
     primary.refresh_replication_password();
@@ -268,7 +267,6 @@ fn a_primary_that_stays_up_on_a_full_volume_says_so_and_still_answers() {
     volume.shell(r#"cat /dev/zero >"$0/rest""#).exits(1);
     let refusal = primary.probe("/readinessProbe").exits(1);
     assert_has(refusal.out, "No space left on device");
-    primary.probe("/livenessProbe").ok();
     assert_eq!(node.sql(0, ROWS), "1");
     let service = ns.get("services/shop-service");
     assert_eq!(service["spec"]["publishNotReadyAddresses"], true);
@@ -303,4 +301,34 @@ fn the_recipe_pins_the_image_to_the_release_that_runs() {
     let release = release.unwrap_or_default().trim_matches('"');
     let spec = &ns.get("applications/shop")["spec"]["database"]["spec"];
     assert_eq!(spec["image"], format!("postgres:18-{release}"));
+}
+
+#[test]
+fn a_primary_says_that_its_image_sorts_otherwise_until_the_recipe_has_run() {
+    let ns = shop();
+    let node = Node::new(&ns, "shop", 18);
+    let restart = |primary: Pod| {
+        primary.stop();
+        node.spawn(0)
+    };
+    let primary = node.start(0);
+    node.sql(
+        0,
+        "UPDATE pg_database SET datcollversion = '2.19' WHERE datname = current_database()",
+    );
+    let primary = restart(primary).ready();
+
+    node.sql(0, "CREATE TABLE rows (name text PRIMARY KEY)");
+    let primary = restart(primary);
+    unready_reason(&primary, "the collation version has changed");
+    node.wait_sql(0, ROWS, "0");
+    node.sql(0, &documented("docs/database.md", "reindex"));
+    let primary = primary.ready();
+
+    node.sql(0, "CREATE COLLATION own (locale = 'en_US.utf8', version = '2.19'); CREATE INDEX ON rows (name COLLATE own)");
+    let primary = restart(primary);
+    unready_reason(&primary, "the collation version has changed");
+    node.wait_sql(0, ROWS, "0");
+    node.sql(0, &documented("docs/database.md", "reindex"));
+    primary.ready();
 }

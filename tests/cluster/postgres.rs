@@ -108,9 +108,8 @@ fn the_app_connects_and_standbys_follow_through_a_crash(major: u32) {
         node.wait_sql(standby, ROWS, &rows);
     }
 
-    // A server that hangs is not alive.
     let frozen = primary.freeze();
-    assert_ne!(primary.probe("/livenessProbe").code, 0);
+    assert_ne!(primary.probe("/readinessProbe").code, 0);
     thaw(frozen);
 
     // A client that stays does not turn a stop into a crash.
@@ -449,7 +448,6 @@ fn a_standby_keeps_its_data_from_an_empty_primary(major: u32) {
         probe.out.contains("may hold the last copy")
     });
     standby.probe("/readinessProbe").exits(1);
-    standby.probe("/livenessProbe").ok();
 
     node.recipe("docs/restoring.md", "rescue");
     assert_eq!(node.sql(0, ROWS), "7");

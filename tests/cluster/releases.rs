@@ -306,11 +306,11 @@ fn a_null_in_a_template_deletes_however_kubectl_applies_it() {
         manifest["spec"]["database"]["spec"]["template"] = json!({"spec": pod});
         manifest.to_string()
     };
-    let no_probe = json!([{"name": "postgres", "livenessProbe": null}]);
+    let no_probe = json!([{"name": "postgres", "readinessProbe": null}]);
     let present = || {
         [
             &ns.template(DB)["spec"]["affinity"],
-            &ns.first_container(DB)["livenessProbe"],
+            &ns.first_container(DB)["readinessProbe"],
         ]
         .map(Value::is_object)
     };

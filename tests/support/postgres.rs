@@ -467,7 +467,6 @@ impl Pod<'_> {
             assert!(self.is_running(), "the container exited");
             self.probe("/readinessProbe").code == 0
         });
-        self.probe("/livenessProbe").ok();
         self
     }
 

@@ -22,7 +22,7 @@ fn both_revisions() -> [World; 2] {
     let mut new = World::new(spec());
     new.sync();
     let released = World::of_first_release(spec());
-    assert_eq!(revision(&new), "2");
+    assert_eq!(revision(&new), "3");
     assert_eq!(revision(&released), Value::Null);
     [released, new]
 }
@@ -61,7 +61,7 @@ fn what_is_no_edit_to_the_pods_leaves_their_template_as_it_is() {
             change_template(world, json!({"spec": {"hostname": "other"}}));
         }),
         ("drift of the revision itself", |world| {
-            let other = if revision(world) == "2" { "1" } else { "2" };
+            let other = if revision(world) == "3" { "1" } else { "3" };
             let annotations = json!({names::REVISION: other});
             change_template(world, json!({"metadata": {"annotations": annotations}}));
         }),
@@ -97,7 +97,7 @@ fn an_edit_that_rolls_the_pods_brings_the_latest_revision_in_the_same_write() {
         let mut world = World::of_first_release(spec());
         world.edit(&database(edit.clone()));
         let next = world.sync();
-        assert_eq!(revision(&world), "2", "{edit}");
+        assert_eq!(revision(&world), "3", "{edit}");
         assert!(next.actions.is_empty(), "{edit}");
     }
 }

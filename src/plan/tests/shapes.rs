@@ -64,12 +64,12 @@ fn each_template_shapes_its_own_pods_and_no_others() {
 
 #[test]
 fn a_null_in_a_template_deletes_what_we_would_have_made() {
-    let template = json!({"spec": {"affinity": null, "containers": [{"name": "postgres", "livenessProbe": null}]}});
+    let template = json!({"spec": {"affinity": null, "containers": [{"name": "postgres", "readinessProbe": null}]}});
     let mut world = World::new(database(json!({"template": template})));
     world.sync();
     let pod = &world.get(&names::stateful_set("shop")).pod_template()["spec"];
-    assert!(pod.get("affinity").is_none() && pod["containers"][0].get("livenessProbe").is_none());
-    assert!(pod["containers"][0]["readinessProbe"].is_object());
+    assert!(pod.get("affinity").is_none() && pod["containers"][0].get("readinessProbe").is_none());
+    assert!(pod["containers"][0]["ports"].is_array());
 }
 
 #[test]

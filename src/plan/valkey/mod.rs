@@ -13,7 +13,7 @@ pub use secret::PASSWORD;
 pub use template::scratch_server;
 
 use crate::api::{AccessMode, Reason, Valkey, given};
-use crate::objects::{Kind, PodState, Ref, Rollout, names};
+use crate::objects::{Kind, Ref, Rollout, names};
 use crate::plan::claims::{self, Wish};
 use crate::plan::model::{
     Binding, Child, Dependency, Desired, Intent, Keys, Observed, Problem, ServicePlan, Wait, hash,
@@ -162,8 +162,7 @@ fn stuck_pod(observed: &Observed, desired: &Desired) -> Option<Child> {
         .read(&target)
         .filter(|it| it.is_controlled_by(stateful_set) && !it.is_deleting())?;
     let is_outdated = pod.label("controller-revision-hash") != rollout.update_revision.as_deref();
-    let is_stuck = is_outdated && !PodState::of(pod).is_running(names::VALKEY_CONTAINER);
-    is_stuck.then_some(Child::Delete {
+    is_outdated.then_some(Child::Delete {
         target,
         reason: "it is stuck on an earlier revision",
     })

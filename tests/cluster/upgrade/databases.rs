@@ -57,7 +57,8 @@ fn a_released_database_gets_todays_template_only_with_an_edit_that_rolls_it() {
         ns.once();
         let rolled = ns.template(DB);
         let annotations = &rolled["metadata"]["annotations"];
-        assert_eq!(annotations["example.delivion.de/revision"], "2");
+        assert_eq!(annotations["example.delivion.de/revision"], "3");
+        assert!(ns.first_container(DB)["livenessProbe"].is_null());
         let image = "/spec/containers/0/image";
         assert_eq!(rolled.pointer(image), released.pointer(image));
 
@@ -174,6 +175,9 @@ fn todays_probes_work_beside_a_released_start_script() {
             pod.probe("/readinessProbe").ok();
             pod.probe("/livenessProbe").ok();
         }
+        let frozen = primary.freeze();
+        primary.probe("/livenessProbe").ok();
+        crate::support::postgres::thaw(frozen);
         replicate_a_row(&node, 1);
 
         // The old script leaves its reason for refusing an empty primary where the probe looks.

@@ -45,6 +45,11 @@ const KNOWN_CAUSES: &[KnownCause] = &[
         shown: "the database cannot be handed over to the login; see the pod's log",
     },
     KnownCause {
+        printed: "the collation version has changed",
+        shown: "the image sorts text otherwise than the one that built the indexes, so queries may miss rows; \
+                set image back, or run REINDEX DATABASE and then ALTER DATABASE ... REFRESH COLLATION VERSION (docs/database.md)",
+    },
+    KnownCause {
         printed: "Permission denied",
         shown: "Permission denied; the volume has to be writable for the pod's user",
     },

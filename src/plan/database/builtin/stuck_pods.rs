@@ -1,7 +1,8 @@
 //! Pods that the StatefulSet would never replace by itself.
 //!
 //! A StatefulSet replaces its pods from the top down, and waits for each. A new standby waits for
-//! the primary, so a primary that is stuck on a bad revision would never get its turn.
+//! the primary, so a primary that is stuck on a bad revision would never get its turn. And with the
+//! gate MaxUnavailableStatefulSet, as in Kubernetes 1.35.0 to 1.35.3, no pod gets its turn while any is not ready.
 
 use super::CONTAINER;
 use crate::objects::{Object, PodState, Rollout, names};
@@ -38,9 +39,25 @@ pub fn replace(observed: &Observed, live: Option<&Object>, desired: &Desired) ->
         // One between restarts is a better bet than a revision that has never run.
         revision_runs || !state.has_ended(CONTAINER)
     };
+    // Only the highest outdated pod can have nothing but ready, current ones above it.
+    let has_its_turn = |pod: &Object| {
+        let all = (0..rollout.wanted)
+            .rev()
+            .map(|it| names::database_pod(observed.name, it).name);
+        let mut above = all.take_while(|name| name != pod.name());
+        above.all(|name| {
+            current
+                .iter()
+                .any(|it| it.name() == name && PodState::of(it).is_ready())
+        })
+    };
     let delete = |pod: &Object| Child::Delete {
         target: pod.to_ref(),
         reason: "it is stuck on an earlier revision",
     };
-    outdated.into_iter().filter(is_stuck).map(delete).collect()
+    outdated
+        .into_iter()
+        .filter(|pod| is_stuck(pod) || has_its_turn(pod))
+        .map(delete)
+        .collect()
 }

@@ -32,7 +32,9 @@ const MOUNTED_REPLICATION_PASSWORD: Revision = Revision(2);
 pub const STEADY: Revision = Revision(2);
 /// A primary that is up turns unready to say that its volume is full, or an extension is missing.
 pub const REPORTS_TROUBLE: Revision = Revision(2);
-pub const LATEST: Revision = Revision(2);
+/// No probe can tell a slow server from a dead one, and `start.sh` ends when the server does.
+const NO_LIVENESS_PROBE: Revision = Revision(3);
+pub const LATEST: Revision = Revision(3);
 
 const EVICTABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 
@@ -122,7 +124,7 @@ impl Pods<'_> {
                 failure_threshold: Some(3),
                 ..probe(readiness)
             }),
-            liveness_probe: Some(Probe {
+            liveness_probe: (revision < NO_LIVENESS_PROBE).then(|| Probe {
                 period_seconds: Some(20),
                 failure_threshold: Some(6),
                 ..probe(&["alive"])

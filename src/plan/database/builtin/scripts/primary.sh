@@ -173,6 +173,25 @@ SELECT 'SET search_path = public',
 SQL
 }
 
+# Whether the image's libraries sort text otherwise than those that built the indexes of the database $1.
+has_other_collations() {
+  [[ $(admin_sql "$1" 2>/dev/null <<'SQL'
+WITH used AS MATERIALIZED (
+  SELECT * FROM pg_collation
+  WHERE oid IN (SELECT unnest(indcollation::oid[]) FROM pg_index WHERE indexrelid >= 16384))
+SELECT EXISTS (SELECT FROM used WHERE collversion <> pg_collation_actual_version(oid)) AS named,
+  EXISTS (SELECT FROM used WHERE collprovider = 'd')
+    AND current_setting('server_version_num')::int >= 150000 AS by_default \gset
+\if :named
+  SELECT true;
+\elif :by_default
+  SELECT datcollversion <> pg_database_collation_actual_version(oid)
+  FROM pg_database WHERE datname = current_database();
+\endif
+SQL
+  ) == t ]]
+}
+
 # The server stays up, and the readiness probe fails with this text.
 report() {
   say "$@"
@@ -191,6 +210,10 @@ furnish() {
       report "cannot create the extension $extension"
     fi
   done
+  # A pod of the first revision, which lacks that mount, gets no traffic while it is not ready.
+  if [[ -n ${REPLICATION_DIR:-} ]] && has_other_collations "$database"; then
+    report "the collation version has changed under the indexes"
+  fi
   if [[ -e $SOCKET_DIR/still-waiting ]]; then
     mv "$SOCKET_DIR/still-waiting" "$SOCKET_DIR/waiting"
   else

@@ -1,7 +1,12 @@
 #!/usr/bin/env bash
-# The pod's probes. The kubelet updates this file in running pods, so it must also work beside the
-# start.sh of an earlier release.
+# The pod's readiness probe. The kubelet updates this file in running pods.
 set -u
+
+# Pods of the first two revisions also call this as their liveness probe, which must not kill a
+# server that is only slow.
+if [[ $1 == alive ]]; then
+  exit 0
+fi
 
 volume=${PGDATA%/*}
 
@@ -16,9 +21,6 @@ if hash postgres 2>/dev/null; then
   PATH=${BASH_CMDS[postgres]%/*}:$PATH
 fi
 
-# pg_isready's exit code when the server does not answer at all.
-no_response=2
-
 # With less than a megabyte free, a table cannot grow. Some network file systems report no size.
 volume_is_full() {
   local blocks free_blocks block_size
@@ -26,30 +28,15 @@ volume_is_full() {
   ((blocks > 0 && free_blocks * block_size < 1024 * 1024))
 }
 
-case $1 in
-  ready)
-    # An instance that runs and is not as it should be leaves its reason here, for the pod's events.
-    if [[ -e $SOCKET_DIR/waiting ]] && cat "$SOCKET_DIR/waiting" 2>/dev/null; then
-      exit 1
-    fi
-    # A server whose writes fail may well stay up. The primary's Service leads to it all the same.
-    if [[ ${2:-} == --unless-full && $POD_NAME == *-0 ]] && volume_is_full; then
-      echo "No space left on device; raise disksize"
-      exit 1
-    fi
-    # Over TCP, because the primary sets itself up behind its socket.
-    address=${LISTEN_ADDRESS/\*/127.0.0.1}
-    exec pg_isready -h "$address" -U postgres -d template1 -t 4
-    ;;
-  alive)
-    # A clone or a recovery may take hours. Only a server with a socket and no answer is dead.
-    if [[ ! -S $SOCKET_DIR/.s.PGSQL.5432 ]]; then
-      exit 0
-    fi
-    pg_isready -h "$SOCKET_DIR" -U postgres -d template1 -t 4
-    answer=$?
-    if ((answer == no_response)); then
-      exit 1
-    fi
-    ;;
-esac
+# An instance that runs and is not as it should be leaves its reason here, for the pod's events.
+if [[ -e $SOCKET_DIR/waiting ]] && cat "$SOCKET_DIR/waiting" 2>/dev/null; then
+  exit 1
+fi
+# A server whose writes fail may well stay up. The primary's Service leads to it all the same.
+if [[ ${2:-} == --unless-full && $POD_NAME == *-0 ]] && volume_is_full; then
+  echo "No space left on device; raise disksize"
+  exit 1
+fi
+# Over TCP, because the primary sets itself up behind its socket.
+address=${LISTEN_ADDRESS/\*/127.0.0.1}
+exec pg_isready -h "$address" -U postgres -d template1 -t 4
