@@ -762,7 +762,6 @@ spec:
                 description: How many pods to run. When absent, the count is left to whoever scales the Deployment.
                 format: int32
                 minimum: 0.0
-                nullable: true
                 type: integer
               restartOnChange:
                 description: Whether the app and its workers roll when a Secret or a ConfigMap that their templates name changes.
@@ -964,7 +963,7 @@ spec:
                   type: string
                 type: array
               conditions:
-                description: Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
+                description: Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches. Stalled is there only while a person has to act.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1274,17 +1273,17 @@ spec:
         type: object
         x-kubernetes-validations:
         - message: "spec.progressDeadlineSeconds: use more than minReadySeconds"
-          rule: "!has(self.spec.minReadySeconds) || !has(self.spec.progressDeadlineSeconds) || self.spec.progressDeadlineSeconds > self.spec.minReadySeconds"
+          rule: "!has(self.spec.minReadySeconds) || !has(self.spec.progressDeadlineSeconds) || self.spec.progressDeadlineSeconds > self.spec.minReadySeconds || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
         - message: "the name becomes a label value: use at most 63 characters"
-          rule: size(self.metadata.name) <= 63
+          rule: size(self.metadata.name) <= 63 || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')
         - message: with a database, use a name of at most 40 characters that starts with a letter and has no dots
-          rule: "!has(self.spec.database) || !has(self.spec.database.enable) || !self.spec.database.enable || self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$')"
+          rule: "!has(self.spec.database) || !has(self.spec.database.enable) || !self.spec.database.enable || self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$') || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
         - message: with migrate, use a name of at most 55 characters
-          rule: "!has(self.spec.migrate) || size(self.metadata.name) <= 55"
+          rule: "!has(self.spec.migrate) || size(self.metadata.name) <= 55 || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
         - message: "shorten a name in spec.cronJobs: with the Application's name it may have 46 characters"
-          rule: "!has(self.spec.cronJobs) || self.spec.cronJobs.all(job, size(self.metadata.name) + size(job.name) <= 46)"
+          rule: "!has(self.spec.cronJobs) || self.spec.cronJobs.all(job, size(self.metadata.name) + size(job.name) <= 46) || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
         - message: "with expose, the name becomes a Service's: start it with a letter and use no dots"
-          rule: "!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$')"
+          rule: "!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$') || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
     served: true
     storage: true
     subresources:

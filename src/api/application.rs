@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::core::Rule;
 use kube::{CustomResource, KubeSchema};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
@@ -40,25 +41,26 @@ type Strings = BTreeMap<String, String>;
     printcolumn(name = "Release", type_ = "integer", priority = 1, json_path = ".status.serving.release"),
     printcolumn(name = "Image", type_ = "string", priority = 1, json_path = ".status.serving.image"),
     printcolumn(name = "Message", type_ = "string", priority = 1, json_path = ".status.conditions[?(@.type==\"Ready\")].message"),
-    validation = Rule::new(
+    validation = root_rule(
         "!has(self.spec.minReadySeconds) || !has(self.spec.progressDeadlineSeconds) || self.spec.progressDeadlineSeconds > self.spec.minReadySeconds"
     ).message("spec.progressDeadlineSeconds: use more than minReadySeconds"),
-    validation = Rule::new("size(self.metadata.name) <= 63")
+    validation = root_rule("size(self.metadata.name) <= 63")
         .message("the name becomes a label value: use at most 63 characters"),
-    validation = Rule::new(
+    validation = root_rule(
         "!has(self.spec.database) || !has(self.spec.database.enable) || !self.spec.database.enable || self.metadata.name.matches('^[a-z][-a-z0-9]{0,39}$')"
     ).message("with a database, use a name of at most 40 characters that starts with a letter and has no dots"),
-    validation = Rule::new("!has(self.spec.migrate) || size(self.metadata.name) <= 55")
+    validation = root_rule("!has(self.spec.migrate) || size(self.metadata.name) <= 55")
         .message("with migrate, use a name of at most 55 characters"),
-    validation = Rule::new(
+    validation = root_rule(
         "!has(self.spec.cronJobs) || self.spec.cronJobs.all(job, size(self.metadata.name) + size(job.name) <= 46)"
     ).message("shorten a name in spec.cronJobs: with the Application's name it may have 46 characters"),
-    validation = Rule::new("!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
+    validation = root_rule("!has(self.spec.expose) || self.metadata.name.matches('^[a-z][-a-z0-9]*$')")
         .message("with expose, the name becomes a Service's: start it with a letter and use no dots")
 )]
 pub struct ApplicationSpec {
     /// How many pods to run. When absent, the count is left to whoever scales the Deployment.
-    #[schemars(range(min = 0))]
+    #[serde(default)]
+    #[schemars(schema_with = "count")]
     pub replicas: Option<i32>,
     /// While true, no child is written.
     pub suspend: Option<bool>,
@@ -379,6 +381,19 @@ pub(super) fn as_text(value: &IntOrString) -> String {
         IntOrString::Int(number) => number.to_string(),
         IntOrString::String(text) => text.clone(),
     }
+}
+
+/// The server checks a rule at the root with every write. An object from before the rule must still
+/// get the status that says what is wrong with it, and lose its finalizer.
+fn root_rule(rule: &str) -> Rule {
+    Rule::new(format!(
+        "{rule} || has(self.status) && has(self.status.conditions) && self.status.conditions.exists(c, c.reason == 'InvalidSpec')"
+    ))
+}
+
+/// Not nullable, so that the server drops a null, on which the scale subresource would choke.
+fn count(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "integer", "format": "int32", "minimum": 0})
 }
 
 // The typed pod schema would make the CRD too large for `kubectl apply`, and prune newer fields.

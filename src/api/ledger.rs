@@ -21,6 +21,9 @@ pub struct Ledger {
     /// The server is older than this ledger, and may have logins that it lacks.
     #[serde(skip_serializing_if = "is_false")]
     pub may_lack_logins: bool,
+    /// When the first certificate that we saw of the server's authority expires.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_authority: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -84,7 +84,7 @@ pub struct ApplicationStatus {
     /// Those claims that are of the wrong storage class and never got a volume. Deleting one loses nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mistaken_claims: Vec<String>,
-    /// Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches.
+    /// Ready, Synced, and where they apply DatabaseReady, ValkeyReady, BackupReady, ExternalSecretReady, Migrated and SchemaMatches. Stalled is there only while a person has to act.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -148,6 +148,8 @@ pub enum NoticeReason {
     Kept,
     UnknownUser,
     KeysDeclined,
+    BlocksDrain,
+    OldOperator,
 }
 
 impl Notice {
@@ -163,7 +165,13 @@ impl Notice {
         use NoticeReason::*;
         matches!(
             self.reason.parse(),
-            Ok(RunFailed | RunStuck | OldLogins | DataReplaced | NotRestored | KeysDeclined)
+            Ok(RunFailed
+                | RunStuck
+                | OldLogins
+                | DataReplaced
+                | NotRestored
+                | KeysDeclined
+                | OldOperator)
         )
     }
 }
@@ -281,6 +289,8 @@ pub enum ConditionType {
     ExternalSecretReady,
     Migrated,
     SchemaMatches,
+    /// Unlike the others, it is true when something is wrong, and otherwise absent.
+    Stalled,
 }
 
 /// Why a condition is false.
@@ -317,9 +327,30 @@ pub enum Reason {
     NewerMigrationRan,
     ReadFailed,
     OutdatedCrd,
+    NeedsAttention,
 }
 
 impl Reason {
+    /// Whether waiting cannot end it. A missing Secret, a refused write or an object in the way may well pass.
+    pub fn is_stalling(self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            InvalidSpec
+                | ChangeRefused
+                | NotAllowed
+                | ProgressDeadlineExceeded
+                | MigrationFailed
+                | RehearsalFailed
+                | WouldBreak
+                | RestoreFailed
+                | DataLost
+                | KeyLost
+                | OutdatedCrd
+                | NeedsAttention
+        )
+    }
+
     /// Whether the spec could not be carried out, as opposed to a state that was asked for or that
     /// will pass.
     pub fn is_failure(self) -> bool {
@@ -343,6 +374,7 @@ impl Reason {
                 | KeyLost
                 | ReadFailed
                 | OutdatedCrd
+                | NeedsAttention
         )
     }
 }

@@ -1,4 +1,4 @@
-//! The Secrets and ConfigMaps that are in the same files as the Applications. They are other people's
+//! The Secrets, ConfigMaps and claims that are in the same files as the Applications. They are other people's
 //! objects, so what we cannot read in one is a note and not an error.
 
 use std::collections::BTreeMap;
@@ -24,7 +24,8 @@ pub struct Applied {
 /// None for an object of any other kind.
 pub(super) fn read(manifest: &Value) -> Option<Object> {
     let kind: Kind = manifest["kind"].as_str()?.parse().ok()?;
-    let is_settings = kind.holds_settings() && manifest["apiVersion"] == kind.api_version();
+    let is_named_by_pods = kind.holds_settings() || kind == Kind::PersistentVolumeClaim;
+    let is_settings = is_named_by_pods && manifest["apiVersion"] == kind.api_version();
     is_settings.then(|| Object::new(kind, manifest.clone()))
 }
 
@@ -34,14 +35,21 @@ impl Settings {
         self.0.insert((namespace.into(), file.to_ref()), file);
     }
 
-    /// None if no file has the object.
+    pub fn has(&self, namespace: &str, target: &Ref) -> bool {
+        self.0.contains_key(&(namespace.into(), target.clone()))
+    }
+
+    /// None if no file has the object. Of a claim, it only counts that it is there.
     pub fn applied(
         &self,
         namespace: &str,
         target: &Ref,
         stored: Option<&Object>,
     ) -> Option<Applied> {
-        let file = self.0.get(&(namespace.into(), target.clone()))?;
+        let file = self
+            .0
+            .get(&(namespace.into(), target.clone()))
+            .filter(|it| it.kind.holds_settings())?;
         let new = json!({"metadata": {"namespace": namespace, "name": target.name}});
         let mut object = stored.cloned().unwrap_or(Object::new(target.kind, new));
         for (key, value) in entries(file.at("/metadata/labels")) {

@@ -8,6 +8,17 @@ use super::Object;
 use super::names;
 
 pub const HEALTHY: &str = "Cluster in healthy state";
+/// The phases that the operator does not leave by itself, by a part of their text.
+const STUCK: [&str; 8] = [
+    "Waiting for user action",
+    "unknown plugin",
+    "error while interacting with plugins",
+    "invalid image catalog",
+    "needs manual intervention",
+    "missing architecture binary",
+    "Unable to create required cluster objects",
+    "Invalid cluster definition",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,6 +32,16 @@ pub struct ClusterStatus {
     pub image: Option<String>,
     pub pg_data_image_info: Option<DataImage>,
     pub managed_roles_status: Roles,
+    pub certificates: Certificates,
+    /// Only an operator from 1.30 on sets it.
+    pub operator_certificate_fingerprint: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Certificates {
+    /// By the name of the Secret.
+    pub expirations: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -45,6 +66,10 @@ pub struct AppliedPassword {
 }
 
 impl ClusterStatus {
+    pub fn needs_a_person(&self) -> bool {
+        STUCK.iter().any(|words| self.phase.contains(words))
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.phase == HEALTHY && self.ready_instances > 0
     }

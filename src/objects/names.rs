@@ -105,6 +105,8 @@ pub const WITHHELD: &str = "example.delivion.de/withheld";
 pub const GAVE_UP: &str = "example.delivion.de/gave-up";
 /// On a Deployment that we have stopped: how many pods it had.
 pub const PAUSED: &str = "example.delivion.de/paused-replicas";
+/// On a pod template, once the database's authority has been renewed: when its certificate expires.
+pub const AUTHORITY_EXPIRY: &str = "example.delivion.de/authority-expiry";
 /// On a pod template, with `restartOnChange`: a keyed hash of the user's objects that it names.
 pub const REFERENCED: &str = "example.delivion.de/referenced";
 /// On what holds data, followed by the tag of a generated key's name: the data may rest on that key.

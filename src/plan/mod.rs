@@ -39,7 +39,7 @@ pub use converge::{Action, Effect};
 pub use diagnosis::is_refused_by_the_kubelet;
 pub use model::{
     Contest, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Keys, Problem, Request, Search,
-    Source, Unavailable, View, WriteId,
+    Source, Unavailable, View, WriteId, pod,
 };
 pub use release::rollback;
 pub use spec::App;
@@ -48,7 +48,7 @@ use crate::api::{ApplicationStatus, NoticeReason, Reason};
 use crate::objects::{Object, Ref};
 use crate::plan::model::{Intent, Observed};
 use app::former_children;
-use app::restarts::Ours;
+use app::restarts::{self, Ours};
 use converge::{converge, converge_and_prune};
 use database::{Orders, Provider, Wanted, ledger};
 use model::go_controller;
@@ -243,7 +243,11 @@ fn plan_children(app: &App, provider: Provider, observed: &Observed) -> Plan {
 
     let phase = release::phase(&standing, &means);
     let pods = release::pods(&phase, &standing, &means);
-    let workloads = app::plan(app, observed, pods, &Ours { hash_key, objects });
+    let mut workloads = app::plan(app, observed, pods, &Ours { hash_key, objects });
+    if let Some(expiry) = database::renewed_authority(app, observed, &mut ledger) {
+        let restarts = restarts::for_the_authority(observed, &expiry, &workloads.intent);
+        workloads.intent.append(restarts);
+    }
     let logins = release::logins::plan(&standing, &means, pods, &workloads.intent, &mut ledger);
     let history = standing.summary(&phase, workloads.has_template);
     let scripts = standing.needs_jobs().then(|| {

@@ -227,6 +227,8 @@ fn current(
         ));
     }
 
+    conditions.extend(stalled(application, observed, &problems));
+
     let stored = observed.status.database.clone().unwrap_or_default();
     let status = ApplicationStatus {
         observed_generation: Some(application.generation()),
@@ -250,6 +252,19 @@ fn current(
         ..observed.status.clone()
     };
     StatusPlan { status, look_again }
+}
+
+/// Flux, and any other tool that follows kstatus, stops waiting when it sees this.
+fn stalled(application: &Object, observed: &Observed, problems: &[Problem]) -> Option<Condition> {
+    let stalling = problems
+        .iter()
+        .filter(|it| it.affects_ready() && it.reason.is_stalling());
+    let cause = stalling.min_by_key(|problem| problem.impact)?;
+    Some(Condition {
+        reason: cause.reason.to_string(),
+        message: cause.message.clone(),
+        ..condition(application, observed, ConditionType::Stalled, None)
+    })
 }
 
 /// A condition with no cause is true, and its reason is its type.

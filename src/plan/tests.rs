@@ -10,6 +10,7 @@ mod external_secret;
 mod generated;
 mod lost_data;
 mod migration;
+mod neighbours;
 mod properties;
 mod rehearsal;
 mod releases;
@@ -143,7 +144,7 @@ fn what_is_stored_stays_the_same_from_release_to_release() {
 fn what_a_new_application_stores_stays_the_same() {
     let mut world = World::new(with_every_feature());
     world.sync();
-    insta::assert_snapshot!("stored_at_revision_2", stored(world));
+    insta::assert_snapshot!("stored_at_revision_3", stored(world));
 }
 
 fn stored(mut world: World) -> String {

@@ -77,13 +77,13 @@ struct Later {
     actions: Vec<Action>,
     checked: Checked,
     problems: Vec<Problem>,
-    notes: Vec<String>,
+    missing_claims: Vec<String>,
 }
 
 pub struct Preview<'a> {
     pub(super) cluster: &'a Cluster,
     pub(super) flags: Flags,
-    settings: Settings,
+    pub(super) settings: Settings,
     /// What the plans so far create, by namespace, since a second Application may want the same
     /// name.
     created: RefCell<HashMap<(String, Ref), Object>>,
@@ -167,19 +167,27 @@ impl<'a> Preview<'a> {
             .extend(notices.map(|notice| notice.message.clone()));
         let mut problems = plan.problems.clone();
 
+        let mut later = Later::default();
         if let Some(awaited) = plan.awaits {
             entry.awaited = awaited;
-            let later = self
+            later = self
                 .forecast_until_accepted(&view, &mut inputs, &plan)
                 .await?;
             entry.later = changes(&view, &later.actions, &later.checked, content);
-            entry.notes.extend(later.notes);
+            for warning in later.missing_claims {
+                entry.warn(&names::restore_check(&view.id.name), warning);
+            }
             // What the server will refuse later is better known before the Job runs.
             for problem in later.problems {
                 if problem.reason.is_failure() && !problems.contains(&problem) {
                     problems.push(problem);
                 }
             }
+        }
+        if entry.set != Set::Deleted {
+            let actions = Vec::from_iter(plan.actions.iter().chain(&later.actions));
+            self.warn_of_missing_references(&view, &actions, entry)
+                .await;
         }
         // The plan's own problems come before those of the fetch.
         entry.problems.splice(..0, problems);
@@ -350,7 +358,7 @@ impl<'a> Preview<'a> {
             later.actions.extend(next.actions.iter().cloned());
             match forecast::missing_claim(&next) {
                 Some((_, problem)) => later
-                    .notes
+                    .missing_claims
                     .push(format!("the restore would fail: {}", problem.message)),
                 None => later.problems.extend(next.problems.iter().cloned()),
             }

@@ -8,6 +8,7 @@ pub mod findings;
 pub mod forecast;
 mod markdown;
 mod masking;
+mod references;
 pub mod render;
 pub mod report;
 mod tidy;

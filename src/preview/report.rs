@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::change::Change;
 use crate::format::{plural, wrap};
-use crate::objects::{AppId, Verb, set};
+use crate::objects::{AppId, Ref, Verb, set};
 use crate::plan::{Awaited, Problem};
 use crate::text::printable;
 
@@ -60,6 +60,19 @@ impl Entry {
             problems: Vec::new(),
             notes: Vec::new(),
             unchecked: Vec::new(),
+        }
+    }
+
+    /// It stands with the first change to `target`, or is a note if there is none.
+    pub(super) fn warn(&mut self, target: &Ref, warning: String) {
+        let mut changes = self.changes.iter_mut().chain(&mut self.later);
+        match changes.find(|it| it.target == *target && it.verb != Verb::Delete) {
+            Some(Change {
+                warning: Some(earlier),
+                ..
+            }) => *earlier += &format!("; {warning}"),
+            Some(change) => change.warning = Some(warning),
+            None => self.notes.push(warning),
         }
     }
 

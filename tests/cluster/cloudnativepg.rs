@@ -596,3 +596,70 @@ fn the_documented_specs_are_carried_out() {
         "waits for the database",
     );
 }
+
+#[test]
+fn a_renewed_authority_rolls_the_pods_once_even_under_a_failed_release() {
+    const WORKER: &str = "deployments/shop-worker-mail";
+    let ns = shop(json!({}));
+    ns.edit("shop", json!({"workers": [{"name": "mail"}]}));
+    operate(&ns);
+    ns.once();
+    let templates_once_it_expires = |time: &str| {
+        report(
+            &ns,
+            CLUSTER,
+            json!({"certificates": {"expirations": {"shop-db-ca": time}}}),
+        );
+        ns.run(&["--once"]);
+        [APP, WORKER].map(|it| ns.template(it))
+    };
+    let first = [APP, WORKER].map(|it| ns.template(it));
+    assert_eq!(templates_once_it_expires("March"), first);
+    let second = templates_once_it_expires("June");
+    assert!(second[0] != first[0] && second[1] != first[1]);
+    assert_eq!(templates_once_it_expires("June"), second);
+
+    ns.edit(
+        "shop",
+        merged(image("web:2"), json!({"migrate": {"command": ["migrate"]}})),
+    );
+    ns.once();
+    ns.end_job("jobs/shop-migrate", 1);
+    let job = ns.uid("jobs/shop-migrate");
+    let third = templates_once_it_expires("September");
+    assert!(third[0] != second[0] && third[0]["spec"] == second[0]["spec"]);
+    assert_eq!(ns.uid("jobs/shop-migrate"), job);
+}
+
+#[test]
+fn a_blocked_drain_an_old_operator_and_a_phase_that_needs_a_person_are_said() {
+    let ns = shop(json!({}));
+    let notices = || {
+        ns.once();
+        let status = ns.get("applications/shop")["status"].take();
+        Vec::from_iter(
+            items(&status["notices"])
+                .iter()
+                .map(|it| text(&it["reason"])),
+        )
+    };
+    assert_eq!(notices(), ["BlocksDrain"]);
+    ns.edit(
+        "shop",
+        on_cluster(json!({"cloudNativePG": {"enablePDB": false}})),
+    );
+    operate(&ns);
+    let made_by = |version: &str| json!({"metadata": {"name": "shop-db-rw", "annotations": {"cnpg.io/operatorVersion": version}}});
+    ns.create(
+        "services",
+        merged(made_by("1.9.2"), json!({"spec": {"clusterIP": "None"}})),
+    );
+    assert_eq!(notices(), ["OldOperator"]);
+    ns.patch("services/shop-db-rw", made_by("1.30.0"));
+    assert!(notices().is_empty());
+
+    let phase = "Cluster is unrecoverable and needs manual intervention";
+    report(&ns, CLUSTER, json!({"phase": phase}));
+    ns.run(&["--once"]);
+    assert_has(ns.condition("shop", "Stalled", "NeedsAttention"), phase);
+}

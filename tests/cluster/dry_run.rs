@@ -343,3 +343,49 @@ fn a_password_among_a_containers_variables_is_hidden_and_its_change_shows() {
     assert_has(&plan, "value: plain");
     assert_lacks(&plan, "-word");
 }
+
+#[test]
+fn a_plan_warns_of_what_pods_would_name_in_vain() {
+    let ns = Ns::on(&BARE);
+    ns.create(
+        "secrets",
+        json!({"metadata": {"name": "there"}, "stringData": {"a": "MARKER"}}),
+    );
+    let variable = |key: &str| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": "there", "key": key}}});
+    let sources = json!([{"secretRef": {"name": "typo"}}, {"secretRef": {"name": "spare", "optional": true}}, {"configMapRef": {"name": "beside"}}]);
+    let web = json!({"name": "web", "image": "web:1", "envFrom": sources, "env": [variable("a"), variable("b")]});
+    let claim = |name: &str| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+    let settings = json!({"spec": {"volumes": [{"name": "settings", "configMap": {"name": "of-the-worker"}}]}});
+    let spec = merged_all([
+        pod_spec(json!({"containers": [web], "volumes": [claim("gone"), claim("beside")]})),
+        database(json!({"restore": {"from": format!("{}/other", ns.name)}})),
+        json!({"workers": [{"name": "mail", "template": settings}], "generatedSecrets": [{"name": "KEY"}]}),
+    ]);
+    let beside =
+        |kind: &str| json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "beside"}});
+    let documents = [
+        application("shop", spec),
+        beside("ConfigMap"),
+        beside("PersistentVolumeClaim"),
+    ];
+    let file = ns.file("all.json", documents.map(|it| it.to_string()).join("\n"));
+    let plan = ns
+        .run(&["--dry-run", "-o", "json", "-f", file.to_str().unwrap()])
+        .json()
+        .to_string();
+    let missing = [
+        "Secret typo",
+        "PersistentVolumeClaim gone",
+        "ConfigMap of-the-worker",
+    ];
+    for object in missing {
+        assert_has(&plan, &format!("{object} does not exist, and the pods"));
+    }
+    assert_has(&plan, "Secret there has no key b");
+    assert_has(&plan, "the restore would fail");
+    assert_eq!(
+        plan.matches("need it; create it").count(),
+        missing.len() + 1,
+        "{plan}"
+    );
+}

@@ -558,6 +558,20 @@ fn the_vault_recipe_works_through_a_rotation_and_a_revocation() {
         ns.get("deployments/billing-deployment")["metadata"]["generation"],
         2
     );
+
+    ns.patch(
+        "secrets/vault-token",
+        json!({"stringData": {"X-Vault-Token": "root"}}),
+    );
+    shell("vault kv put secret/billing API_KEY=third KEYSTORE=a2V5cw==").ok();
+    let second = documented("docs/external-secrets.md", "variables")
+        .replace("https://vault.example", &format!("http://{address}"));
+    ns.app("shop", serde_saphyr::from_str(&second).unwrap());
+    ns.condition("shop", READY, READY);
+    assert_eq!(
+        json!(ns.secret("shop-externalsecret")),
+        json!({"API_KEY": "third", "KEYSTORE": "keys"})
+    );
 }
 
 #[test]

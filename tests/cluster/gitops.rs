@@ -268,3 +268,116 @@ fn a_rollout_undo_lasts_only_while_the_application_is_suspended() {
     ns.synced("shop");
     assert_eq!(running_image(), "web:good");
 }
+
+#[test]
+fn stalled_is_there_only_while_a_person_has_to_act() {
+    let ns = Ns::on(&BARE);
+    let stalled = || {
+        ns.run(&["--once"]);
+        let status = ns.get(SHOP)["status"].take();
+        let found = items(&status["conditions"])
+            .iter()
+            .find(|it| it["type"] == "Stalled");
+        found.map(|it| [text(&it["status"]), text(&it["reason"])].join(" "))
+    };
+    ns.app("shop", json!({"migrate": {"command": ["migrate"]}}));
+    assert_eq!(stalled(), None);
+    ns.end_job("jobs/shop-migrate", 1);
+    assert_eq!(stalled().as_deref(), Some("True MigrationFailed"));
+    ns.delete("jobs/shop-migrate");
+    assert_eq!(stalled(), None);
+    ns.edit(
+        "shop",
+        database(json!({"secret": {"metadata": {"name": "on-its-way"}}})),
+    );
+    assert_eq!(stalled(), None);
+}
+
+#[test]
+fn a_null_for_replicas_counts_as_none() {
+    let ns = Ns::on(&BARE);
+    let mut file = application("shop", json!({}));
+    file["spec"]["replicas"] = Value::Null;
+    let file = ns.file("shop.json", file.to_string());
+    for verb in ["create", "apply", "replace"] {
+        let arguments = Vec::from_iter(verb.split(' ').chain(["-f", file.to_str().unwrap()]));
+        ns.kubectl(&arguments).ok();
+        assert_eq!(ns.get(SHOP)["spec"].get("replicas"), None);
+    }
+}
+
+#[test]
+fn every_pod_of_every_feature_passes_the_restricted_level_and_a_quota() {
+    let ns = Ns::on(&FULL);
+    let level = "pod-security.kubernetes.io/enforce=restricted";
+    ns.kubectl(&["label", "namespace", &ns.name, level]).ok();
+    let hard = json!({"requests.cpu": 9, "requests.memory": "9Gi", "limits.cpu": 9, "limits.memory": "9Gi"});
+    ns.create(
+        "resourcequotas",
+        json!({"metadata": {"name": "all"}, "spec": {"hard": hard}}),
+    );
+    wait("the quota", || {
+        ns.get("resourcequotas/all")["status"]["used"].is_object()
+    });
+    ns.wait_for("serviceaccounts/default");
+
+    let resources = json!({"limits": {"cpu": 1, "memory": "256Mi"}});
+    let confined = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let backup = json!({"schedule": "@daily", "keys": "Include"});
+    let spec = merged_all([
+        pod_spec(json!({
+            "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [{"name": "web", "image": "web:1", "resources": resources, "securityContext": confined}],
+        })),
+        database(json!({"resources": resources, "backup": backup, "restore": {}})),
+        json!({
+            "generatedSecrets": [{"name": "KEY"}],
+            "volumes": [{"name": "media", "mountPath": "/data"}],
+            "files": {"/etc/app.conf": "a"},
+            "valkey": {"enable": true, "resources": resources},
+            "workers": [{"name": "mail"}],
+            "cronJobs": [{"name": "report", "schedule": "@daily", "args": ["report"]}],
+            "migrate": {"command": ["migrate"], "rehearse": true},
+        }),
+    ]);
+    let mut roles = std::collections::BTreeSet::new();
+    for spec in [
+        spec.clone(),
+        merged(spec, database(json!({"restore": null}))),
+    ] {
+        let file = application("shop", spec).to_string();
+        let rendered = run(
+            &mut ns.command(&["render", "-o", "json", "-f", "-"]),
+            file.as_bytes(),
+        )
+        .json();
+        for child in items(&rendered["items"]) {
+            let workload = child.pointer("/spec/jobTemplate").unwrap_or(child);
+            let Some(template) = workload.pointer("/spec/template") else {
+                continue;
+            };
+            let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": child["metadata"]["name"]}, "spec": template["spec"]});
+            if child["spec"]["volumeClaimTemplates"].is_array() {
+                pod["spec"]["volumes"]
+                    .as_array_mut()
+                    .unwrap()
+                    .push(json!({"name": "data", "emptyDir": {}}));
+            }
+            let create = ["create", "-n", &ns.name, "--dry-run=server", "-f", "-"];
+            ns.plane.kubectl(&create, &pod.to_string()).ok();
+            roles.insert(text(
+                &template["metadata"]["labels"]["example.delivion.de/role"],
+            ));
+        }
+    }
+    for role in [
+        "backup",
+        "restore",
+        "restore-files",
+        "rehearsal",
+        "migration",
+        "valkey",
+    ] {
+        assert!(roles.contains(role), "{role} is not in {roles:?}");
+    }
+}

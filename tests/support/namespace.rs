@@ -371,7 +371,10 @@ impl<'a> Ns<'a> {
             let found = items(&last)
                 .iter()
                 .find(|condition| condition["type"] == type_ && condition["reason"] == reason)?;
-            assert_eq!(found["status"] == "True", type_ == reason);
+            assert_eq!(
+                found["status"] == "True",
+                type_ == reason || type_ == "Stalled"
+            );
             let is_current = found["observedGeneration"] == app["metadata"]["generation"];
             is_current.then(|| text(&found["message"]))
         })

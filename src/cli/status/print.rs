@@ -7,7 +7,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::gather::{Child, Summary, Verdict};
 use super::trouble::{Event, Termination};
-use crate::api::{DatabaseStatus, Notice, Release, ReleaseState};
+use crate::api::{ConditionType, DatabaseStatus, Notice, Release, ReleaseState};
 use crate::format::{self, plural, wrap};
 use crate::preview::findings;
 use crate::text::printable;
@@ -40,6 +40,8 @@ pub fn tree(summary: &Summary) -> String {
     let conditions: String = summary
         .conditions
         .iter()
+        // It only repeats another one, for tools.
+        .filter(|condition| condition.type_ != ConditionType::Stalled.to_string())
         .map(|condition| condition_lines(condition, &summary.verdict))
         .collect();
     let mut sections = vec![heading(summary), branches(children, ""), conditions];

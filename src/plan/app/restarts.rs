@@ -1,12 +1,13 @@
-//! `restartOnChange`: rolls a Deployment when a Secret or a ConfigMap of the user's changes.
+//! Rolls a Deployment when something that its pods have read changes: with `restartOnChange`, a Secret
+//! or a ConfigMap of the user's, and always the certificate of the database's authority.
 //!
-//! The hash goes on the Deployment's template alone, and so is no part of a version or of a Job.
+//! The note goes on the Deployment's template alone, and so is no part of a version or of a Job.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::objects::{Object, Ref, names, remove};
+use crate::objects::{Kind, Object, Ref, names, remove};
 use crate::plan::model::{Child, Intent, Observed, hash, pod};
 use crate::plan::spec::App;
 
@@ -29,6 +30,29 @@ pub fn stamp(app: &App, observed: &Observed, ours: &Ours, intent: &mut Intent) {
             template["metadata"]["annotations"][names::REFERENCED] = content.into();
         }
     }
+}
+
+/// A driver may read the certificate only once. This is an edit, as `kubectl rollout restart` makes
+/// one, since pods that a stalled release keeps as they are need it too.
+pub fn for_the_authority(observed: &Observed, expiry: &str, workloads: &Intent) -> Intent {
+    let has_it = |live: &Object| {
+        live.pod_template()["metadata"]["annotations"][names::AUTHORITY_EXPIRY] == expiry
+    };
+    let deployments: BTreeSet<&Ref> = workloads
+        .kept()
+        .filter(|it| it.kind == Kind::Deployment)
+        .collect();
+    let outdated = deployments
+        .into_iter()
+        .filter(|target| match observed.own(target) {
+            Some(live) => !has_it(live),
+            None => observed.known(target).is_none(),
+        });
+    Intent::of(outdated.map(|target| Child::Edit {
+        target: target.clone(),
+        patch: json!({"spec": {"template": {"metadata": {"annotations": {names::AUTHORITY_EXPIRY: expiry}}}}}),
+        reason: "the database's authority has a new certificate",
+    }))
 }
 
 /// None for a template that names nothing of the user's.

@@ -37,6 +37,7 @@ impl Group {
         // These notes are history, which no spec could give again.
         let is_history = key.starts_with(names::RESTORED)
             || key.starts_with(names::USED_KEY)
+            || key == names::AUTHORITY_EXPIRY
             || key == names::LEDGER;
         matches!(self, Group::Annotations) && key.starts_with(names::PREFIX) && !is_history
     }

@@ -144,6 +144,14 @@ pub fn old_logins_of_cluster(observed: &Observed, ledger: &Ledger) -> Vec<String
         .unwrap_or_default()
 }
 
+/// When the certificate of the server's authority expires, unless it is still the first one.
+pub fn renewed_authority(app: &App, observed: &Observed, ledger: &mut Ledger) -> Option<String> {
+    let spec = app.database.as_ref().filter(|it| it.is_cloud_native_pg())?;
+    let expiry = cloudnativepg::expiry_of_the_authority(observed, spec)?;
+    let first = ledger.first_authority.get_or_insert_with(|| expiry.clone());
+    (*first != expiry).then_some(expiry)
+}
+
 /// How an enabled database stands.
 pub struct DatabaseState {
     pub counts: DatabaseStatus,

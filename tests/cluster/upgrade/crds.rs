@@ -69,3 +69,38 @@ fn the_recorded_specs_set_every_field_of_their_crd() {
         assert!(unused.is_empty(), "{:?} lacks {unused:#?}", release.dir);
     }
 }
+
+#[test]
+fn an_application_from_before_a_rule_on_names_gets_its_status_and_can_be_deleted() {
+    let plane = Plane::start("");
+    let ns = Ns::on(&plane);
+    let install = |crd: &str| plane.kubectl(&["replace", "-f", "-"], crd).ok();
+    let todays = project_file("manifests/crd.yaml");
+    let name = "a".repeat(60);
+    let file = merged(
+        application(&name, json!({"migrate": {"command": ["migrate"]}})),
+        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+    );
+    let is_admitted = || ns.apply(&file.to_string()).code == 0;
+    assert!(!is_admitted());
+    install(&todays.replace("<= 55", "<= 63"));
+    wait("the laxer rule", is_admitted);
+    install(&todays);
+    let another = application(&"b".repeat(60), file["spec"].clone()).to_string();
+    wait("today's rule", || {
+        plane
+            .kubectl(
+                &["create", "--dry-run=server", "-n", &ns.name, "-f", "-"],
+                &another,
+            )
+            .code
+            != 0
+    });
+
+    ns.run(&["--once"]).exits(1);
+    assert_has(ns.condition(&name, "Synced", "InvalidSpec"), "55");
+    ns.patch(
+        &format!("applications/{name}"),
+        json!({"metadata": {"finalizers": null}}),
+    );
+}

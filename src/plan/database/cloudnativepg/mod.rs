@@ -3,6 +3,7 @@
 
 mod cluster;
 mod login;
+mod notices;
 mod readiness;
 
 use serde_json::{Value, json};
@@ -93,7 +94,9 @@ pub fn plan(
     });
     if let Some(live) = live {
         intent.append(login::keep_secrets_in_use(observed, live));
+        intent.notices.extend(notices::old_operator(observed, live));
     }
+    intent.notices.extend(notices::blocked_drain(&cluster.body));
     intent
         .children
         .push(Child::Keep(login::secret_name(app.name, &login.user)));
@@ -183,6 +186,13 @@ fn authority(cluster: &Ref, spec: &DatabaseSpec) -> Ref {
     let given = overrides.and_then(|it| it["certificates"]["serverCASecret"].as_str());
     let name = given.map_or_else(|| format!("{}-ca", cluster.name), String::from);
     Ref::new(Kind::Secret, name)
+}
+
+/// When the authority's present certificate expires, in the operator's words.
+pub fn expiry_of_the_authority(observed: &Observed, spec: &DatabaseSpec) -> Option<String> {
+    let cluster = known(observed)?;
+    let mut expirations = cluster.status::<ClusterStatus>().certificates.expirations;
+    expirations.remove(&authority(&cluster.to_ref(), spec).name)
 }
 
 /// None until the operator has said which one it chose.

@@ -56,6 +56,15 @@ fn problem(observed: &Observed, cluster: &Object, status: &ClusterStatus) -> Opt
         let message = "clustersize is 0; the Cluster is hibernated, and the data is kept";
         return Some(Problem::database(Reason::Stopped, message));
     }
+    if status.needs_a_person() {
+        let message = format!(
+            "{}: {}; {}",
+            cluster.to_ref(),
+            describe(cluster),
+            details(cluster)
+        );
+        return Some(Problem::database(Reason::NeedsAttention, message));
+    }
     if !status.is_healthy() || status.ready_instances != cluster.number("/spec/instances") {
         let has_served = !status.current_primary.is_empty();
         let is_down = has_served && status.ready_instances == 0;
