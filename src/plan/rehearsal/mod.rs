@@ -2,6 +2,9 @@
 //!
 //! One pod makes the copy, serves it, runs the user's command as its last init container, and then
 //! looks at what has changed. `release/rehearsing.rs` decides when.
+//!
+//! The backup before the migration takes a dump of its own: the app serves meanwhile, so this one
+//! lacks rows, and the pod that runs the user's command must not hold the keys to the storage.
 
 mod isolation;
 mod login;

@@ -146,22 +146,6 @@ fn a_released_standby_follows_todays_primary() {
     }
 }
 
-/// The kubelet can update the mounted scripts just after a container has opened `start.sh`.
-#[test]
-fn a_released_start_script_can_source_todays_others() {
-    for release in Release::all() {
-        let ns = released_shop(&release);
-        let node = node_with_data(&ns);
-        upgrade(&ns);
-        let patch = json!({"data": {"start.sh": release.scripts()["start.sh"]}});
-        ns.patch("configmaps/shop-scripts", patch);
-        let (primary, _standby) = (node.start(0), node.start(1));
-        primary.stop();
-        let _primary = node.start(0);
-        replicate_a_row(&node, 1);
-    }
-}
-
 /// The kubelet updates the mounted scripts of a running pod, and each probe reads them afresh.
 #[test]
 fn todays_probes_work_beside_a_released_start_script() {

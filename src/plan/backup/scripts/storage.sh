@@ -4,7 +4,7 @@
 #
 # Backups are at NAMESPACE/APP/SERVER-DATABASE/TIME.dump, each with its record in TIME.json and its keys
 # in TIME.keys. No file of a form that we do not make is ever touched. retention.awk and choice.awk make
-# the decisions.
+# the decisions: only a pod sees the storage, and awk is the one language in that image.
 set -eu
 umask 027
 export LC_ALL=C

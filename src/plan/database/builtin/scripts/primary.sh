@@ -202,7 +202,7 @@ report() {
 furnish() {
   local database=$1 user=$2 extension
   rm -f "$SOCKET_DIR/still-waiting"
-  if [[ ${owner_only:-} == true ]] && ! hand_over "$database" "$user"; then
+  if [[ $owner_only == true ]] && ! hand_over "$database" "$user"; then
     report "cannot hand the database over to the login"
   fi
   for extension in "${extensions[@]}"; do
@@ -236,7 +236,7 @@ furnish_again_if_failed() {
 apply_login() {
   local user=$1 password=$2 database=$3
   # Callers test the result, which turns `set -e` off in here.
-  if [[ ${owner_only:-} == true ]]; then
+  if [[ $owner_only == true ]]; then
     ensure_role "$user" "$password" || return
     lower_role "$user" "$database" || return
   else
@@ -268,9 +268,7 @@ read_mounted_login() {
 
 # Prints the size of a WAL file in MB. A few of the usual 16 would fill a small volume.
 new_wal_segment_size() {
-  local megabytes
-  megabytes=$(df -BM --output=size "$volume" | tail -n 1 | tr -dc 0-9)
-  if ((megabytes < 400)); then
+  if (($(volume_megabytes) < 400)); then
     echo 4
   else
     echo 16
@@ -324,15 +322,6 @@ wait_until_started() {
     fi
     pause 0.2
   done
-}
-
-# Reads the current one into `replication_password`. The first pod template does not mount it.
-read_replication_password() {
-  replication_password=
-  if [[ -n ${REPLICATION_DIR:-} ]]; then
-    read -r replication_password 2>/dev/null <"$REPLICATION_DIR/REPLICATION_PASSWORD" || true
-  fi
-  replication_password=${replication_password:-$REPLICATION_PASSWORD}
 }
 
 apply_replication_password() {

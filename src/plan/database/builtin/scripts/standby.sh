@@ -17,15 +17,6 @@ refusal="not following the primary: it is a different database, or an older copy
 refusal+=" This volume may hold the last copy, so it is kept."
 refusal+=" Dump it, or delete its claim and this pod to clone again."
 
-# Reads the current one into `replication_password`. The first pod template does not mount it.
-read_replication_password() {
-  replication_password=
-  if [[ -n ${REPLICATION_DIR:-} ]]; then
-    read -r replication_password 2>/dev/null <"$REPLICATION_DIR/REPLICATION_PASSWORD" || true
-  fi
-  replication_password=${replication_password:-$REPLICATION_PASSWORD}
-}
-
 # This needs no password.
 is_primary_reachable() {
   pg_isready -q -h "$PRIMARY_HOST" -U app_reconciler_watch -d template1
@@ -261,6 +252,7 @@ serve() {
   read_configured_limits
   limit_options=$(options_to_match_primary) || true
   read -ra raised_limits <<<"$limit_options"
+  # So seldom that a wait fills no log. We reload the server once it may stream, and it then tries at once.
   start_server -c "listen_addresses=$LISTEN_ADDRESS" -c wal_retrieve_retry_interval=60s \
     -c "primary_conninfo=${connection[*]}" "${raised_limits[@]}"
 }

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # The database container's command. Instance 0 is the primary; the others are standbys.
 #
-# The kubelet can update the scripts while this one starts. So primary.sh and standby.sh may use
-# only the functions and variables that this file had in every release.
+# The kubelet updates the mounted scripts, so that a fix needs no new pod. A container keeps those
+# that it started with, since it has read them whole by the time that it runs the server.
 set -euo pipefail
 umask 077
 
@@ -22,10 +22,12 @@ fi
 
 volume=$(dirname "$PGDATA")
 scripts=$(dirname "$0")
+# Each version of the files has a folder of its own there. If that goes just now, the container starts again.
+this_version=$(dirname "$(readlink -f "$0")")
 # The server's process ID, while there is one.
 child=
 
-# What the spec asks for. An earlier release's start.sh leaves these unset.
+# What the spec asks for.
 owner_only=false
 extensions=()
 parameters=()
@@ -73,6 +75,15 @@ stop_child() {
     wait "$child" || true
   fi
   child=
+}
+
+# Reads the current one into `replication_password`. The first pod template does not mount it.
+read_replication_password() {
+  replication_password=
+  if [[ -n ${REPLICATION_DIR:-} ]]; then
+    read -r replication_password 2>/dev/null <"$REPLICATION_DIR/REPLICATION_PASSWORD" || true
+  fi
+  replication_password=${replication_password:-$REPLICATION_PASSWORD}
 }
 
 volume_megabytes() {
@@ -161,8 +172,8 @@ rm -rf "$volume/incomplete"
 
 if [[ $POD_NAME == *-0 ]]; then
   # shellcheck source=src/plan/database/builtin/scripts/primary.sh
-  source "$scripts/primary.sh"
+  source "$this_version/primary.sh"
 else
   # shellcheck source=src/plan/database/builtin/scripts/standby.sh
-  source "$scripts/standby.sh"
+  source "$this_version/standby.sh"
 fi
