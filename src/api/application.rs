@@ -164,6 +164,7 @@ pub struct DatabaseSpec {
     /// The database's name, unless the secret or the configmap sets POSTGRES_DB. The default is the user's name.
     pub dbname: Option<String>,
     /// The size of each instance's volume. It can grow, never shrink. The default is 1Gi.
+    // Servers before 1.29 lack the quantity functions, and so refuse the whole CRD.
     #[x_kube(validation = Rule::new(
         "type(self) == int ? self > 0 : self == '' || isQuantity(self) && quantity(self).isGreaterThan(quantity('0'))"
     ).message("use a positive size, such as 10Gi"))]

@@ -328,6 +328,7 @@ pub enum Reason {
     ReadFailed,
     OutdatedCrd,
     NeedsAttention,
+    InternalError,
 }
 
 impl Reason {
@@ -348,6 +349,7 @@ impl Reason {
                 | KeyLost
                 | OutdatedCrd
                 | NeedsAttention
+                | InternalError
         )
     }
 
@@ -375,6 +377,7 @@ impl Reason {
                 | ReadFailed
                 | OutdatedCrd
                 | NeedsAttention
+                | InternalError
         )
     }
 }

@@ -117,14 +117,11 @@ pub fn plan(view: &View, inputs: &Inputs) -> Plan {
     }
 }
 
-/// The status for a sync that could not read what its plan rests on.
-pub fn interrupted(view: &View, inputs: &Inputs, cause: &str) -> Option<Plan> {
+/// The status for a sync that could not be planned.
+pub fn interrupted(view: &View, inputs: &Inputs, problem: Problem) -> Option<Plan> {
     let application = view.application.as_ref().filter(|it| !it.is_deleting())?;
     let observed = Observed::new(view, inputs);
-    let message =
-        format!("a read failed, so the spec is not carried out and this status may lag: {cause}");
-    let problems = vec![Problem::sync(Reason::ReadFailed, message)];
-    Some(only_report(application, None, &observed, problems))
+    Some(only_report(application, None, &observed, vec![problem]))
 }
 
 fn plan_deletion(observed: &Observed, intent: Intent) -> Plan {

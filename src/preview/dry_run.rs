@@ -18,9 +18,10 @@ use crate::manifest::Settings;
 use crate::objects::{AppId, Kind, Object, Ref, Verb, names, remove, set};
 use crate::plan::{
     Action, Failure, Fetch, FetchReason, Fetched, Flags, Inputs, Plan, Problem, View, WriteId,
-    old_crd, plan,
+    old_crd,
 };
 use crate::reconciler::executor::{has_old_crd, lost_race, send};
+use crate::reconciler::guard::plan;
 use crate::reconciler::{inputs, reader};
 
 /// An Application to plan.

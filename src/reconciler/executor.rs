@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::fights::Fights;
+use super::guard;
 use super::reader::{Attempt, plan_with_fresh_reads};
-use crate::api::{ApplicationStatus, Record};
+use crate::api::{ApplicationStatus, Reason, Record};
 use crate::cluster::{Client, Cluster};
 use crate::error::{Error, Result};
 use crate::objects::{FieldPath, Object, Verb};
-use crate::plan::{self, Action, Effect, Failure, Inputs, Plan, Problem, Search, View};
+use crate::plan::{Action, Effect, Failure, Inputs, Plan, Problem, Search, View};
 use crate::telemetry::{METRICS, WriteOutcome};
 use crate::text::printable;
 
@@ -65,11 +66,14 @@ impl<'a> Executor<'a> {
         ) {
             return;
         }
-        if let Some(plan) = plan::interrupted(&self.view, &self.inputs, &error.to_string()) {
-            // What kept us from reading may well keep us from this too, and is reported already.
-            let _ = self.write_status(&plan).await;
-            self.interruption = plan.problems;
-        }
+        let message = format!(
+            "a read failed, so the spec is not carried out and this status may lag: {error}"
+        );
+        let problem = Problem::sync(Reason::ReadFailed, message);
+        let plan = guard::only_the_problem(&self.view, &self.inputs, problem);
+        // What kept us from reading may well keep us from this too, and is reported already.
+        let _ = self.write_status(&plan).await;
+        self.interruption = plan.problems;
     }
 
     async fn write_until_done(&mut self) -> Result<Plan> {

@@ -7,6 +7,7 @@ mod budget;
 mod diff;
 pub mod executor;
 mod fights;
+pub mod guard;
 mod queue;
 pub mod reader;
 mod reread;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
 
+use super::guard::plan;
 use crate::cluster::{Cluster, Query};
 use crate::error::{Error, Result};
 use crate::objects::{AppId, Kind, Object, Ref, Verb};
-use crate::plan::{Inputs, Plan, Search, Unavailable, View, plan};
+use crate::plan::{Inputs, Plan, Search, Unavailable, View};
 
 /// Enough to read a usual app with its database in one round trip.
 const PARALLEL_READS: usize = 10;
@@ -222,8 +223,8 @@ async fn why_unavailable(cluster: &Cluster, kind: Kind, error: Error) -> Result<
     })
 }
 
-/// Makes the searches that say why pods are not ready. One that fails finds nothing: an older Role
-/// does not allow them, and then the status only says less.
+/// Makes the searches that say why pods are not ready. One that fails finds nothing, and the status
+/// only says less.
 async fn search_for_causes(cluster: &Cluster, view: &mut View, plan: &Plan) -> Found {
     let mut found = Found::AsPlanned;
     for search in &plan.searches {

@@ -41,6 +41,17 @@ pub fn init(format: LogFormat, verbosity: u8) {
     tracing_subscriber::registry()
         .with(layer.with_filter(own_lines))
         .init();
+    // A panic's message may quote a value.
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic
+            .location()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        tracing::error!(
+            "app-reconciler {} has a fault at {place}; please report it",
+            env!("CARGO_PKG_VERSION")
+        );
+    }));
 }
 
 fn stderr_takes_colour() -> bool {
