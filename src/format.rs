@@ -29,73 +29,26 @@ pub fn yaml(value: &Value) -> String {
         folded_wrap_chars: 1 << 20,
         compact_list_indent: true,
     };
-    let mut unsafe_strings = UnsafeStrings::default();
-    let safe_value = unsafe_strings.take_from(value);
-    let text = serde_saphyr::to_string_with_options(&safe_value, options).unwrap_or_default();
-    unsafe_strings.put_back(text)
+    let text = serde_saphyr::to_string_with_options(value, options).unwrap_or_default();
+    // The writer escapes no character that changes the direction of text. JSON is YAML too.
+    if text.contains(|c| needs_escape(c) && c != '\t') {
+        return json(value);
+    }
+    text
 }
 
 fn needs_escape(c: char) -> bool {
     steers_terminal(c) && c != '\n'
 }
 
-/// The strings of a value that need escapes. The YAML writer sees a placeholder for each, and they
-/// go back into its text as JSON strings, which are also YAML.
-#[derive(Default)]
-struct UnsafeStrings(Vec<String>);
-
-impl UnsafeStrings {
-    fn take_from(&mut self, value: &Value) -> Value {
-        match value {
-            Value::String(string) => self.take(string).into(),
-            Value::Array(items) => items.iter().map(|item| self.take_from(item)).collect(),
-            Value::Object(fields) => fields
-                .iter()
-                .map(|(key, field)| (self.take(key), self.take_from(field)))
-                .collect(),
-            other => other.clone(),
-        }
-    }
-
-    fn take(&mut self, string: &str) -> String {
-        if !string.contains(needs_escape) {
-            return string.into();
-        }
-        let index = self.0.len();
-        self.0.push(string.into());
-        placeholder(index)
-    }
-
-    fn put_back(self, mut yaml: String) -> String {
-        for (index, string) in self.0.iter().enumerate() {
-            yaml = yaml.replace(&placeholder(index), json(string).trim_end());
-        }
-        yaml
-    }
-}
-
-fn placeholder(index: usize) -> String {
-    format!("AppReconcilerStandIn{index}x")
-}
-
 /// Breaks text from outside at spaces, into indented lines that fit 80 columns.
 pub fn wrap(indent: &str, text: &str) -> String {
-    let width = |text: &str| text.chars().count();
-    let mut wrapped = String::new();
-    let mut line = String::new();
-    for word in printable(text).split(' ') {
-        let width_with_word = width(indent) + width(&line) + 1 + width(word);
-        if line.is_empty() {
-            line = word.into();
-        } else if width_with_word <= LINE_WIDTH {
-            line.push(' ');
-            line.push_str(word);
-        } else {
-            wrapped += &format!("{indent}{line}\n");
-            line = word.into();
-        }
-    }
-    wrapped + &format!("{indent}{line}\n")
+    let options = textwrap::Options::new(LINE_WIDTH)
+        .initial_indent(indent)
+        .subsequent_indent(indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    textwrap::fill(&printable(text), options) + "\n"
 }
 
 /// Columns with no lines between them.

@@ -5,6 +5,15 @@ const MAP_WEIGHT: usize = 640;
 const LIST_WEIGHT: usize = 128;
 const ENTRY_WEIGHT: usize = 48;
 
+/// A stored spec can have seven times as many maps, and a sync holds several copies.
+const HEAVIEST_SPEC: usize = 15 << 20;
+/// The same in words.
+pub const SPEC_LIMIT: &str = "the limit of about 20,000 maps or 300,000 values";
+
+pub fn is_too_heavy_a_spec(json: &str) -> bool {
+    weight(json) > HEAVIEST_SPEC
+}
+
 /// Where in the text the next byte is.
 #[derive(Clone, Copy, Default)]
 pub enum Scanner {

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
+use base64::{
+    Engine,
+    engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT},
+};
 use serde_json::Value;
 
 use crate::objects::{Kind, Object, entries};
@@ -19,30 +22,19 @@ const PUBLIC_KEYS: [&str; 6] = [
 
 /// Reads UTF-8, or UTF-16 with the byte-order mark that Windows gives it.
 pub fn decode(bytes: &[u8]) -> Result<String, &'static str> {
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, rest @ ..] => decode_utf8(rest),
-        _ => decode_utf8(bytes),
-    };
-    match text {
-        // UTF-16 with no mark can pass for UTF-8 that is full of NULs.
-        Some(text) if !text.contains('\0') => Ok(text),
-        _ => Err("is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8"),
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 with no mark can pass for UTF-8 that is full of NULs.
+    if is_malformed || text.contains('\0') {
+        return Err("is neither UTF-8 nor UTF-16 with a byte-order mark; save it as UTF-8");
     }
+    Ok(text.into())
 }
 
-fn decode_utf8(bytes: &[u8]) -> Option<String> {
-    str::from_utf8(bytes).ok().map(String::from)
-}
-
-fn decode_utf16(bytes: &[u8], read_unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, left_over) = bytes.as_chunks::<2>();
-    if !left_over.is_empty() {
-        return None;
-    }
-    let units: Vec<u16> = pairs.iter().copied().map(read_unit).collect();
-    String::from_utf16(&units).ok()
+/// Base64 as people and tools write it: wrapped or not, and padded or not.
+pub fn from_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
+    let mut unwrapped = text.as_ref().to_vec();
+    unwrapped.retain(|byte| !byte.is_ascii_whitespace());
+    STANDARD_PAD_INDIFFERENT.decode(unwrapped).ok()
 }
 
 /// Control and direction characters, which can make a terminal show something other than the text.
@@ -122,9 +114,7 @@ fn data_values(settings: &Value) -> Vec<String> {
         let Some(value) = value.as_str() else {
             continue;
         };
-        if let Ok(decoded) = STANDARD.decode(value) {
-            values.extend(decode_utf8(&decoded));
-        }
+        values.extend(from_base64(value).and_then(|it| String::from_utf8(it).ok()));
         values.push(value.into());
     }
     values

@@ -3,7 +3,9 @@
 //! Lists, watches and the replies to our own requests all land here, in any order. The cache only
 //! decides what gets a look: nothing is written on its word alone (see `reconciler::reader`).
 
+use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -90,8 +92,10 @@ impl Entry {
 pub struct Cache {
     pub packer: Packer,
     /// Under a selector, children with no Application in sight are another shard's. No list can
-    /// leave them out, so we hold their names and versions, and not their text.
+    /// leave them out, so we pass over them.
     is_shard: bool,
+    /// A hash of each family and kind that we have passed over, should its Application join us.
+    passed_over: RefCell<HashSet<u64>>,
     families: Snapshot,
     entries: HashMap<Key, Entry>,
     changes: u64,
@@ -129,20 +133,47 @@ impl Cache {
         let Some(family) = object.family() else {
             return Sighting::new(object, Content::Gone);
         };
-        let mut packed = self.packer.pack(object);
-        if self.is_of_another_shard(object, family) {
-            packed = packed.without_text();
-        }
-        let family = family.into();
+        let (family, packed) = (family.into(), self.packer.pack(object));
         Sighting::new(object, Content::Member { family, packed })
     }
 
-    fn is_of_another_shard(&self, object: &Object, family: &str) -> bool {
-        if !self.is_shard || object.kind == Kind::Application {
+    /// Whether an item of a list or a watch is another shard's child.
+    pub fn passes_over(&self, kind: Kind, json: &str) -> bool {
+        if !self.is_shard || kind == Kind::Application {
             return false;
         }
-        let family = self.families.get(&AppId::new(object.namespace(), family));
-        family.is_none_or(|family| family.application().is_none())
+        let Some(item) = parse::identity(json) else {
+            return false;
+        };
+        let id = AppId::new(&item.namespace, &item.labels.instance.unwrap_or_default());
+        let key = Key {
+            namespace: item.namespace,
+            target: Ref::new(kind, item.name),
+        };
+        if self.families.contains_key(&id) || self.member(&key).is_some() {
+            return false;
+        }
+        let mut passed_over = self.passed_over.borrow_mut();
+        let mark = passed_over.hasher().hash_one((id, kind));
+        passed_over.insert(mark);
+        true
+    }
+
+    /// The kinds of which the family may have members that are not held.
+    pub fn kinds_passed_over(&self, id: &AppId) -> Vec<Kind> {
+        let passed_over = self.passed_over.borrow();
+        let is_marked =
+            |kind: &Kind| passed_over.contains(&passed_over.hasher().hash_one((id, kind)));
+        Kind::all().filter(is_marked).collect()
+    }
+
+    /// Takes all of the family's members of a kind that was passed over.
+    pub fn catch_up(&mut self, id: &AppId, kind: Kind, members: &[Object]) {
+        for member in members {
+            self.put(member);
+        }
+        let passed_over = self.passed_over.get_mut();
+        passed_over.remove(&passed_over.hasher().hash_one((id, kind)));
     }
 
     /// A sighting that needs only the object's metadata, which was requested at `asked`. There is
@@ -200,15 +231,18 @@ impl Cache {
     /// Takes an object from a reply or a watch event, unless it or something newer is held.
     pub fn put(&mut self, object: &Object) {
         let held = self.member(&Key::of(object));
-        let is_held =
-            held.is_some_and(|held| *held.version == *object.version() && held.has_text());
-        if !is_held {
+        if held.is_none_or(|held| *held.version != *object.version()) {
             self.set_unless_older(self.sight(object));
         }
     }
 
     /// Takes the last version of an object that was deleted or has left the scope.
     pub fn remove(&mut self, object: &Object) {
+        // A list that catches up with its family may be about to bring it.
+        let id = AppId::new(object.namespace(), object.family().unwrap_or_default());
+        if self.families.contains_key(&id) {
+            self.put(object);
+        }
         self.set_unless_older(Sighting::new(object, Content::Gone));
     }
 
@@ -331,11 +365,6 @@ impl Cache {
         };
         let members = &mut Arc::make_mut(family).members;
         members.remove(&key.target);
-        if self.is_shard && key.target.kind == Kind::Application {
-            for member in members.values_mut() {
-                *member = Arc::new(Packed::clone(member).without_text());
-            }
-        }
         if members.is_empty() {
             self.families.remove(&id);
         }
@@ -450,21 +479,25 @@ mod tests {
     }
 
     #[test]
-    fn a_shard_holds_the_text_of_children_only_while_it_has_their_application() {
+    fn a_shard_holds_nothing_of_other_children_and_catches_up_when_their_application_joins() {
         let labels = json!({names::MANAGED_BY: names::PROGRAM, names::INSTANCE: "a"});
         let mut child = app("a-connection", "2", 1);
         child.kind = Kind::Secret;
         child.json["metadata"]["labels"] = labels;
-        let has_text = |cache: &Cache| cache.member(&Key::of(&child)).unwrap().has_text();
+        let (json, id) = (child.json.to_string(), AppId::new("ns", "a"));
 
         let mut cache = Cache::new(true);
-        cache.put(&child);
-        assert!(!has_text(&cache));
+        assert!(cache.passes_over(Kind::Secret, &json));
         cache.put(&app("a", "1", 2));
-        cache.put(&child);
-        assert!(has_text(&cache));
-        cache.remove(&app("a", "1", 3));
-        assert!(!has_text(&cache));
+        assert!(!cache.passes_over(Kind::Secret, &json));
+        assert_eq!(cache.kinds_passed_over(&id), [Kind::Secret]);
+
+        let mut deleted = child.clone();
+        deleted.json["metadata"]["resourceVersion"] = "3".into();
+        cache.remove(&deleted);
+        cache.catch_up(&id, Kind::Secret, &[child]);
+        assert_eq!(cache.families[&id].members.len(), 1);
+        assert!(cache.kinds_passed_over(&id).is_empty());
     }
 
     #[test]

@@ -2,10 +2,11 @@
 //! kube's watcher hides when a watch ends or goes silent, and both matter to us.
 
 use std::cell::RefCell;
+use std::io;
 use std::time::{Duration, Instant};
 
+use futures::{AsyncBufRead, AsyncBufReadExt, TryStreamExt};
 use http_body_util::BodyExt;
-use kube::client::Body;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::timeout_at;
@@ -21,13 +22,14 @@ use crate::objects::{Kind, Object};
 const TERM: Duration = Duration::from_secs(25);
 /// How long a watch may be silent once its end is due.
 const GRACE: Duration = Duration::from_secs(5);
+const PUNCTUAL: Duration = Duration::from_millis(500);
 
 pub enum Change {
     Stored(Object),
     Deleted(Object),
     /// Nothing that we asked for has changed up to this version.
     Bookmark(String),
-    /// The cache already has this version, as it mostly does for our own writes.
+    /// The cache already has this version, as it mostly does for our own writes, or has no use for it.
     Known(String),
 }
 
@@ -36,10 +38,8 @@ pub struct Changes<'a> {
     cache: &'a RefCell<Cache>,
     kind: Kind,
     opened: Instant,
-    body: Body,
-    due_to_end: Instant,
-    /// What has arrived and is not parsed yet. Each change is one line.
-    unread: Vec<u8>,
+    /// Each change is one line.
+    lines: Box<dyn AsyncBufRead + Unpin>,
 }
 
 #[derive(Deserialize)]
@@ -59,49 +59,45 @@ impl<'a> Changes<'a> {
             TERM.as_secs(),
             requests::encode(version)
         );
+        let opened = Instant::now();
+        let body = cluster.client.open(path).await?.into_data_stream();
         Ok(Self {
             client: &cluster.client,
             cache: &cluster.cache,
             kind: query.kind,
-            opened: Instant::now(),
-            body: cluster.client.open(path).await?,
-            due_to_end: Instant::now() + TERM,
-            unread: Vec::new(),
+            opened,
+            lines: Box::new(body.map_err(io::Error::other).into_async_read()),
         })
     }
 
     /// None once the server has ended the watch in good order.
     pub async fn next(&mut self) -> Result<Option<Change>> {
-        let mut searched = 0;
-        loop {
-            let newline = self.unread[searched..].iter().position(|it| *it == b'\n');
-            if let Some(newline) = newline {
-                let rest = self.unread.split_off(searched + newline + 1);
-                let line = std::mem::replace(&mut self.unread, rest);
-                return self.parse(&line).map(Some);
-            }
-            searched = self.unread.len();
-            match self.receive().await? {
-                Some(data) => self.unread.extend(data),
-                None if self.unread.is_empty() => return Ok(None),
-                None => return Err(self.client.unreadable()),
-            }
-        }
-    }
-
-    async fn receive(&mut self) -> Result<Option<Vec<u8>>> {
         // A watch that is behind may run late, for as long as it keeps arriving.
-        let expected = self.due_to_end.max(Instant::now());
-        match timeout_at((expected + GRACE).into(), self.body.frame()).await {
-            Ok(Some(Ok(frame))) => Ok(Some(frame.into_data().unwrap_or_default().into())),
-            Ok(Some(Err(error))) => Err(self.client.explain(&error)),
-            Ok(None) => Ok(None),
+        let expected = (self.opened + TERM).max(Instant::now());
+        let mut line = Vec::new();
+        match timeout_at(
+            (expected + GRACE).into(),
+            self.lines.read_until(b'\n', &mut line),
+        )
+        .await
+        {
+            Ok(Ok(0)) => Ok(None),
+            Ok(Ok(_)) => self.parse(&line).map(Some),
+            Ok(Err(error)) => Err(self.client.explain(&kube::Error::ReadEvents(error))),
             Err(_) => Err(self.client.give_up_on_silence(expected)),
         }
     }
 
+    /// For a watch that has just ended: whether the server has served it until this very moment.
+    pub fn has_run_its_term(&self) -> bool {
+        (TERM..TERM + PUNCTUAL).contains(&self.opened.elapsed())
+    }
+
     fn known(&self, json: &str) -> Option<Change> {
         let cache = self.cache.borrow();
+        if cache.passes_over(self.kind, json) {
+            return parse::identity(json).map(|it| Change::Known(it.resource_version));
+        }
         let sighting = cache.sight_if_known(self.kind, json, self.opened)?;
         Some(Change::Known(sighting.version().to_string()))
     }

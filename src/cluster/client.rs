@@ -255,14 +255,8 @@ impl Client {
     }
 }
 
-async fn read_to_end(mut body: Body) -> kube::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while let Some(frame) = body.frame().await {
-        if let Some(data) = frame?.data_ref() {
-            bytes.extend_from_slice(data);
-        }
-    }
-    Ok(bytes)
+async fn read_to_end(body: Body) -> kube::Result<Vec<u8>> {
+    Ok(body.collect().await?.to_bytes().into())
 }
 
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {

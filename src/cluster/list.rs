@@ -88,7 +88,7 @@ impl<'a> Lister<'a> {
             let object = parse::object(query.kind, json.as_bytes())?;
             Some(cache.borrow().sight_by_content(&object))
         };
-        let list = self.cluster.client.list_with(query, sight).await?;
+        let list = self.list_ours(query, sight).await?;
         Ok(self.store(query, list, asked))
     }
 
@@ -115,8 +115,7 @@ impl<'a> Lister<'a> {
         };
         let cache = &self.cluster.cache;
         let look_up = |json: &str| Some(cache.borrow().sight_if_known(query.kind, json, asked));
-        let client = &self.cluster.client;
-        let List { version, items } = client.list_with(&metadata_query, look_up).await?;
+        let List { version, items } = self.list_ours(&metadata_query, look_up).await?;
 
         let all_cached: Option<Vec<Sighting>> = items.into_iter().collect();
         match all_cached {
@@ -127,7 +126,24 @@ impl<'a> Lister<'a> {
 
     async fn list_in_full(&self, query: &Query<'_>, asked: Instant) -> Result<List<Sighting>> {
         let sight = |json: &str| self.sight(query.kind, json, asked);
-        self.cluster.client.list_with(query, sight).await
+        self.list_ours(query, sight).await
+    }
+
+    /// Without the children of other shards, which take no more than a pointer each meanwhile.
+    async fn list_ours<T>(
+        &self,
+        query: &Query<'_>,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<List<T>> {
+        let read_if_ours = |json: &str| {
+            if self.cluster.cache.borrow().passes_over(query.kind, json) {
+                return Some(None);
+            }
+            read(json).map(|item| Some(Box::new(item)))
+        };
+        let List { version, items } = self.cluster.client.list_with(query, read_if_ours).await?;
+        let items = items.into_iter().flatten().map(|item| *item).collect();
+        Ok(List { version, items })
     }
 
     /// Reads one item of a list, in full only if its version is new. None if it cannot be read.

@@ -73,6 +73,14 @@ impl Cluster {
 
     /// One Application and its children, as cached. Those whose text is not kept are read.
     pub async fn members(&self, id: &AppId) -> Result<Vec<(Ref, Option<Object>)>> {
+        let passed_over = self.cache.borrow().kinds_passed_over(id);
+        for kind in passed_over {
+            let members = self
+                .client
+                .list(&Query::children(kind, &id.namespace, &id.name))
+                .await?;
+            self.cache.borrow_mut().catch_up(id, kind, &members);
+        }
         let family = self.cache.borrow().families().get(id).cloned();
         if family
             .as_ref()

@@ -80,10 +80,6 @@ impl Packed {
         self.text.is_some()
     }
 
-    pub fn without_text(self) -> Self {
-        Self { text: None, ..self }
-    }
-
     /// The version alone does not tell, since a restore of etcd uses versions again.
     pub fn is_same_as(&self, other: &Packed) -> bool {
         self.checksum == other.checksum

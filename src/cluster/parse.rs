@@ -8,9 +8,6 @@ use serde_json::{Map, Value, value::RawValue};
 use crate::objects::{Kind, Object};
 use crate::scan;
 
-/// About 20,000 maps. A stored spec can have seven times as many, and a sync holds several copies.
-const HEAVIEST_SPEC: usize = 15 << 20;
-
 /// A JSON object whose values are not parsed yet.
 type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
@@ -20,6 +17,14 @@ pub struct Identity {
     pub namespace: String,
     pub name: String,
     pub resource_version: String,
+    #[serde(default)]
+    pub labels: Labels,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Labels {
+    #[serde(rename = "app.kubernetes.io/instance")]
+    pub instance: Option<String>,
 }
 
 /// Which object, and which version of it, without the cost of parsing the rest.
@@ -75,10 +80,8 @@ fn values(kind: Kind, fields: Fields) -> Option<Value> {
 
 /// An Application whose spec is too heavy or too deep to be read is still present.
 fn spec_or_null(raw: &RawValue) -> Value {
-    if scan::weight(raw.get()) > HEAVIEST_SPEC {
+    if scan::is_too_heavy_a_spec(raw.get()) {
         return Value::Null;
     }
-    // It is parsed one level down, where it will be when the cache unpacks the object.
-    let mut wrapped: Value = serde_json::from_str(&format!("[{raw}]")).unwrap_or_default();
-    wrapped.get_mut(0).map(Value::take).unwrap_or_default()
+    serde_json::from_str(raw.get()).unwrap_or_default()
 }

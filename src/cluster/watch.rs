@@ -133,13 +133,17 @@ async fn list_and_watch(
     feed.request_tick();
     loop {
         let opened = Instant::now();
-        let changes = match Changes::open(feed.cluster, &query, &version).await {
+        let mut changes = match Changes::open(feed.cluster, &query, &version).await {
             Ok(changes) => changes,
             Err(error) if error.code() == Some(410) => return Err(Interruption::Expired),
             Err(error) => return Err(Interruption::NoWatch(error)),
         };
         feed.mark_watched(collection);
-        take_changes(feed, collection, changes, &mut version).await?;
+        take_changes(feed, collection, &mut changes, &mut version).await?;
+        // No restore fits between the end of such a watch and the beginning of the next.
+        if changes.has_run_its_term() {
+            continue;
+        }
         sleep_until((opened + SHORTEST_WATCH).into()).await;
 
         // A restored server accepts a version from its future, and says nothing until it is there.
@@ -154,7 +158,7 @@ async fn list_and_watch(
 async fn take_changes(
     feed: &Feed<'_>,
     collection: Collection,
-    mut changes: Changes<'_>,
+    changes: &mut Changes<'_>,
     version: &mut String,
 ) -> Result<()> {
     while let Some(change) = changes.next().await? {

@@ -3,8 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD_NO_PAD;
 use serde_json::value::RawValue;
 
 use crate::objects::{Data, names};
@@ -61,12 +59,7 @@ pub fn decode_base64(mut data: Data, keys: &BTreeSet<String>) -> Result<Data, St
                 "the reply has no key {key}; add it at the source, {FIX}"
             ));
         };
-        // Tools differ in whether they wrap lines, and in whether they pad.
-        value.retain(|byte| !byte.is_ascii_whitespace());
-        while value.ends_with(b"=") {
-            value.pop();
-        }
-        *value = STANDARD_NO_PAD.decode(&value).map_err(|_| {
+        *value = text::from_base64(&value).ok_or_else(|| {
             format!("the value of {key} is not base64; encode it at the source, {FIX}")
         })?;
     }
@@ -74,15 +67,14 @@ pub fn decode_base64(mut data: Data, keys: &BTreeSet<String>) -> Result<Data, St
 }
 
 fn parse(text: &str) -> Result<&RawValue, String> {
-    const FIX: &str = "the URL must answer with a JSON object";
-    serde_json::from_str(text).map_err(|error| match text.trim_start().chars().next() {
-        None => format!("the reply is empty; {FIX}"),
-        Some('<') => format!("the reply is HTML or XML; {FIX}"),
-        Some(_) => format!(
-            "the reply is not valid JSON at line {}, column {}",
+    serde_json::from_str(text).map_err(|error| {
+        format!(
+            "the reply of {} bytes is not valid JSON at line {}, column {}; the URL must answer with a JSON object, \
+             and not with HTML or an empty body",
+            text.len(),
             error.line(),
             error.column()
-        ),
+        )
     })
 }
 
@@ -128,6 +120,7 @@ fn stored_text(value: &RawValue) -> Option<String> {
     }
 }
 
+/// The parser has no limit for a value that stays text, and each step of a pointer reads all below it.
 fn check_depth(value: &RawValue) -> Result<(), String> {
     let mut scanner = Scanner::default();
     let mut depth = 0;
@@ -203,7 +196,7 @@ mod tests {
             "]".repeat(100_000)
         );
         for (body, path, cause) in [
-            ("", "", "is empty"),
+            ("", "", "of 0 bytes"),
             ("<html>MARK", "", "HTML"),
             (r#"["MARK"]"#, "", "an array"),
             (r#""MARK""#, "", "not an object"),

@@ -12,7 +12,7 @@ use super::yaml::{self, Document, Flaw, Step};
 use crate::error::{Error, Result};
 use crate::format::plural;
 use crate::objects::{Kind, Object, items, names, set};
-use crate::text;
+use crate::{scan, text};
 
 /// An API group within this many edits of ours is a typo, and any other is someone else's.
 const MAX_TYPOS_IN_GROUP: usize = 3;
@@ -188,6 +188,12 @@ impl Files {
         }
         if let Some((place, flaw)) = location.flaw() {
             return Err(format!("{place}: {flaw}"));
+        }
+        if scan::is_too_heavy_a_spec(&object["spec"].to_string()) {
+            let (field, limit) = (location.field("spec"), scan::SPEC_LIMIT);
+            return Err(format!(
+                "{field}: spec is beyond {limit}; split the app into several Applications"
+            ));
         }
         self.add_application(object.clone(), location)
     }
@@ -425,6 +431,13 @@ spec:
             (
                 APP.replace("name: a", "name: ../a"),
                 "f:3: metadata.name must be",
+            ),
+            (
+                APP.replace(
+                    "  template",
+                    &format!("  strategy: {{a: [{}]}}\n  template", "{},".repeat(40_000)),
+                ),
+                "f:4: spec is beyond the limit of about 20,000 maps",
             ),
             ("MARK".into(), "f:1: this is no Kubernetes object"),
             ("[".repeat(100_000), "f:1: "),

@@ -7,6 +7,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::objects::{Kind, Object, Ref, entries, set};
+use crate::text::from_base64;
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -109,13 +110,9 @@ fn stored_form(kind: Kind, field: &str, value: &Value) -> Result<String, &'stati
         _ => value.as_str().ok_or("put its value in quotes")?,
     };
     match (kind, field) {
-        (Kind::Secret, "data") => {
-            let unwrapped = text.replace(['\r', '\n'], "");
-            let is_base64 = STANDARD.decode(&unwrapped).is_ok();
-            is_base64
-                .then_some(unwrapped)
-                .ok_or("encode its value as base64, or use stringData")
-        }
+        (Kind::Secret, "data") => from_base64(text)
+            .map(|it| STANDARD.encode(it))
+            .ok_or("encode its value as base64, or use stringData"),
         (Kind::Secret, _) => Ok(STANDARD.encode(text)),
         (_, "data") => Ok(text.into()),
         _ => Err("a ConfigMap takes only data"),

@@ -3,11 +3,11 @@
 use std::env;
 use std::path::Path;
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use kube::config::{AuthInfo, Cluster, Config, Context, Kubeconfig, KubeconfigError};
 
 use super::proxy;
 use crate::error::{Error, Result};
+use crate::text::from_base64;
 use crate::tls::certificates_in;
 
 pub fn has_default() -> bool {
@@ -16,8 +16,8 @@ pub fn has_default() -> bool {
     in_environment || at_home
 }
 
-/// kube's own loader chooses the proxy by other rules than kubectl, and fails on a `NO_PROXY` that
-/// kubectl accepts, so we put the `Config` together.
+/// kube's own loader chooses the proxy by other rules than kubectl, and refuses an authority whose
+/// base64 is wrapped, so we put the `Config` together.
 pub fn load(path: Option<&Path>, context: Option<&str>) -> Result<Config> {
     let file = match path {
         Some(path) => Kubeconfig::read_from(path),
@@ -120,11 +120,9 @@ pub fn data_or_file(
     file: Option<&str>,
 ) -> Result<Option<Vec<u8>>> {
     if let Some(data) = data.filter(|data| !data.is_empty()) {
-        let unwrapped: String = data.split_whitespace().collect();
-        return match STANDARD.decode(unwrapped) {
-            Ok(content) => Ok(Some(content)),
-            Err(_) => Err(unusable(format!("{field}-data is not base64"))),
-        };
+        let content =
+            from_base64(data).ok_or_else(|| unusable(format!("{field}-data is not base64")));
+        return content.map(Some);
     }
     let Some(file) = file.filter(|file| !file.is_empty()) else {
         return Ok(None);

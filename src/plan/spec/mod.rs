@@ -179,9 +179,10 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     let cause = error.inner().to_string();
     match cause.rsplit_once(", expected ") {
         Some((_, "struct ApplicationSpec")) => {
-            "spec is missing, or nested too deeply to be read, or beyond the limit of about \
-             20,000 maps or 300,000 values"
-                .into()
+            format!(
+                "spec is missing, or nested too deeply to be read, or beyond {}",
+                crate::scan::SPEC_LIMIT
+            )
         }
         Some((_, expected)) => format!("{path} cannot be read: expected {expected}"),
         None if cause.starts_with("missing field") => format!("{path}: {cause}"),

@@ -1,12 +1,11 @@
 //! The ConfigMap and the Secret that the database's spec embeds or refers to.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::object_name;
 use crate::api::{ApplicationSpec, DatabaseSpec, Embedded, given};
 use crate::objects::{Data, Kind, Ref, names};
+use crate::text::from_base64;
 
 pub struct Setting {
     pub target: Ref,
@@ -93,9 +92,8 @@ fn decode(kind: Kind, embedded: &Embedded) -> Result<Data, String> {
     let mut data = Data::default();
     for (key, value) in embedded.data.iter().flat_map(|data| data.iter()) {
         let bytes = match kind {
-            Kind::Secret => STANDARD
-                .decode(value.replace(['\r', '\n'], ""))
-                .map_err(|_| format!("data.{key} is not base64; put plain text in stringData"))?,
+            Kind::Secret => from_base64(value)
+                .ok_or_else(|| format!("data.{key} is not base64; put plain text in stringData"))?,
             _ => value.as_bytes().to_vec(),
         };
         data.0.insert(key.clone(), bytes);
