@@ -72,7 +72,12 @@ fn content(observed: &Observed, ours: &Ours, workload: &Ref, template: &Value) -
         let annotations = &observed.own(workload)?.pod_template()["metadata"]["annotations"];
         return annotations[names::REFERENCED].as_str().map(String::from);
     }
-    let content_of = |object: &Object| json!([object.at("/data"), object.at("/binaryData")]);
+    let content_of = |object: &Object| {
+        hash(
+            ours.hash_key,
+            &[object.at("/data"), object.at("/binaryData")],
+        )
+    };
     let contents = Vec::from_iter(named.iter().map(|it| observed.read(it).map(content_of)));
     Some(hash(ours.hash_key, &contents))
 }

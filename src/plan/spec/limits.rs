@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::shapes;
 use crate::objects::{entries, items};
+use crate::plan::model::pod;
 
 const MOST_CONTAINERS: usize = 100;
 /// Of workers, and of scheduled jobs. The CRD has this limit too.
@@ -14,7 +15,25 @@ const MOST_VOLUMES: usize = 16;
 const MOST_FILES: usize = 64;
 const LARGEST_FILES_KIB: usize = 256;
 /// Every workload gets a copy of each of these.
-const LARGEST_KIB: [(&str, usize); 2] = [("template", 128), ("commonMetadata", 32)];
+const LARGEST_KIB: [(&str, usize); 3] = [
+    ("/template", 128),
+    ("/commonMetadata", 32),
+    ("/strategy", 2),
+];
+/// These go into several children, or into several containers of each.
+const LARGEST_SHARED_KIB: [(&str, usize); 9] = [
+    ("/database/spec/resources", 2),
+    ("/database/spec/podSecurityContext", 8),
+    ("/database/spec/nodeSelector", 32),
+    ("/database/spec/tolerations", 32),
+    ("/database/spec/imagePullSecrets", 32),
+    ("/database/spec/parameters", 128),
+    ("/database/spec/cloudNativePG", 128),
+    ("/valkey/resources", 2),
+    ("/expose", 256),
+];
+/// With `restartOnChange` or a rehearsal we read them all, and each may have a megabyte.
+const MOST_NAMED_OBJECTS: usize = 64;
 /// Of a template that is merged over ours.
 const LARGEST_MERGED_KIB: usize = 32;
 /// For the app, the migration, each worker and each scheduled job together.
@@ -46,32 +65,65 @@ pub fn check(spec: &Value) -> Result<(), String> {
     check_services(spec)?;
 
     let mut each_copy = containers * (added_to_a_container(spec) + mounts_of_a_container(spec));
-    for (field, most_kib) in LARGEST_KIB {
-        let bytes = spec[field].to_string().len();
-        let kib = bytes.div_ceil(1024);
-        if kib > most_kib {
-            return Err(format!(
-                "spec.{field} has {kib} KiB as JSON, and the limit is {most_kib} KiB; {SHORTEN}"
-            ));
-        }
-        each_copy += bytes;
+    for (pointer, most_kib) in LARGEST_KIB {
+        each_copy += size_within(spec, pointer, most_kib)?;
     }
-    let mut merged_in = 0;
+    for (pointer, most_kib) in LARGEST_SHARED_KIB {
+        size_within(spec, pointer, most_kib)?;
+    }
     for pointer in shapes::pointers(spec) {
-        let bytes = spec.pointer(&pointer).map_or(0, |it| it.to_string().len());
-        let (field, kib) = (shapes::field(&pointer), bytes.div_ceil(1024));
-        if kib > LARGEST_MERGED_KIB {
-            return Err(format!(
-                "{field} has {kib} KiB as JSON, and the limit is {LARGEST_MERGED_KIB} KiB; {SHORTEN}"
-            ));
-        }
-        merged_in += bytes;
+        size_within(spec, &pointer, LARGEST_MERGED_KIB)?;
     }
-    let all_kib = (each_copy * workloads + merged_in).div_ceil(1024);
+    check_named_objects(spec)?;
+
+    let of_single_workloads: usize = ["/migrate", "/workers", "/cronJobs"]
+        .map(|it| size(spec, it))
+        .iter()
+        .sum();
+    let all_kib = (each_copy * workloads + of_single_workloads).div_ceil(1024);
     if all_kib > LARGEST_COPIES_KIB {
         return Err(format!(
             "spec.template, with what is added to it, comes to {all_kib} KiB in its {workloads} \
              workloads, and the limit is {LARGEST_COPIES_KIB} KiB; {SHORTEN}, or {SPLIT}"
+        ));
+    }
+    Ok(())
+}
+
+/// As JSON, in bytes.
+fn size(spec: &Value, pointer: &str) -> usize {
+    spec.pointer(pointer).map_or(0, |it| it.to_string().len())
+}
+
+fn size_within(spec: &Value, pointer: &str, most_kib: usize) -> Result<usize, String> {
+    let bytes = size(spec, pointer);
+    let kib = bytes.div_ceil(1024);
+    if kib > most_kib {
+        let field = shapes::field(pointer);
+        let fix = if pointer.ends_with("/template") {
+            SHORTEN
+        } else {
+            "shorten it"
+        };
+        return Err(format!(
+            "{field} has {kib} KiB as JSON, and the limit is {most_kib} KiB; {fix}"
+        ));
+    }
+    Ok(bytes)
+}
+
+fn check_named_objects(spec: &Value) -> Result<(), String> {
+    if spec["restartOnChange"] != true && spec["migrate"]["rehearse"] != true {
+        return Ok(());
+    }
+    let mut named = pod::names_in(&spec["template"]);
+    for pointer in shapes::pointers(spec) {
+        named.extend(spec.pointer(&pointer).into_iter().flat_map(pod::names_in));
+    }
+    if named.len() > MOST_NAMED_OBJECTS {
+        return Err(format!(
+            "the templates name {} Secrets and ConfigMaps, and with restartOnChange or migrate.rehearse the limit is {MOST_NAMED_OBJECTS}; join some of them",
+            named.len()
         ));
     }
     Ok(())
@@ -170,6 +222,14 @@ mod tests {
             let file = |index| (format!("/{index}"), "x".repeat(bytes));
             json!({"files": Value::from_iter((0..count).map(file))})
         };
+        let rolling = |count: usize| json!({"strategy": {"unknown": vec![json!({"a": 0}); count]}, "workers": maps(64)});
+        let commanding =
+            |bytes: usize| json!({"cronJobs": vec![json!({"args": ["x".repeat(bytes)]}); 64]});
+        let tolerating = |count| json!({"database": {"spec": {"tolerations": maps(count)}}});
+        let naming = |count: usize| {
+            let volumes = (0..count).map(|it| json!({"configMap": {"name": it.to_string()}}));
+            json!({"restartOnChange": true, "template": {"spec": {"volumes": Value::from_iter(volumes)}}})
+        };
         let jobs = |count| json!({"cronJobs": maps(count)});
         for (within, beyond, limit) in [
             (
@@ -232,6 +292,18 @@ mod tests {
                 files(1, (256 << 10) + 1),
                 "the limit is 256 KiB",
             ),
+            (
+                rolling(200),
+                rolling(5000),
+                "spec.strategy has 40 KiB as JSON, and the limit is 2 KiB",
+            ),
+            (commanding(8000), commanding(9000), "the limit is 512 KiB"),
+            (
+                tolerating(10_000),
+                tolerating(12_000),
+                "spec.database.spec.tolerations has 36 KiB",
+            ),
+            (naming(64), naming(65), "name 65 Secrets and ConfigMaps"),
             (decoding(10), decoding(200), "the limit is 512 KiB"),
         ] {
             assert_eq!(check(&within), Ok(()));
