@@ -64,6 +64,11 @@ impl Error {
         is_not_served || matches!(self, Error::Forbidden(_))
     }
 
+    /// The server will never take this object.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 422))
+    }
+
     /// The server understood and said no. Nothing was stored, and trying again at once would not
     /// help.
     pub fn is_refusal(&self) -> bool {

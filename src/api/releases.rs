@@ -159,6 +159,9 @@ pub struct MigrationAttempt {
     pub started: bool,
     #[serde(skip_serializing_if = "is_false")]
     pub ended: bool,
+    /// Of a command that failed. A sidecar may keep its Job until that times out, and forgets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
     /// How many attempts in a row have lost their pod before it started.
     pub false_starts: u32,
     /// When the cluster will delete the failed Job by itself, which is no request to retry.

@@ -332,12 +332,13 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether waiting cannot end it. A missing Secret, a refused write or an object in the way may well pass.
+    /// Whether waiting usually cannot end it. A missing Secret or a refused write may well pass.
     pub fn is_stalling(self) -> bool {
         use Reason::*;
         matches!(
             self,
             InvalidSpec
+                | Conflict
                 | ChangeRefused
                 | NotAllowed
                 | ProgressDeadlineExceeded

@@ -275,6 +275,9 @@ mod tests {
                 "at spec.database.spec.image",
             ),
             (json!({"backup": 1}), NONE),
+            (json!({"cronJobs": [{"suspend": 1}]}), NONE),
+            (database(json!({"backup": {"disksize": 1}})), NONE),
+            (database(json!({"restore": {"template": 1}})), NONE),
             (json!({"rehearse": 1}), "at spec.migrate.rehearse"),
             (json!({"valkey": {"size": 1}}), "did you mean disksize?"),
             (

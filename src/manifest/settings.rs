@@ -100,6 +100,9 @@ fn apply_data(file: &Object, object: &mut Object) -> Vec<String> {
         }
     }
     set(&mut object.json, "data", data);
+    for (key, value) in entries(file.at("/binaryData")) {
+        object.json["binaryData"][key] = value.clone();
+    }
     notes
 }
 

@@ -21,8 +21,10 @@ const BELOW: [&str; 9] = [
     "resources",
     "securityContext",
 ];
-/// They have pods of their own, so a field in them is seldom meant for the app's.
-const OTHER_PODS: [&str; 5] = ["workers", "cronJobs", "migrate", "database", "valkey"];
+/// They have pods of their own, so a field in them is seldom meant for those around them.
+const OTHER_PODS: [&str; 7] = [
+    "workers", "cronJobs", "migrate", "database", "backup", "restore", "valkey",
+];
 
 /// The field of `parent` that `key` is a typo of.
 pub fn near_miss<'a>(key: &str, parent: &'a Value) -> Option<&'a str> {
@@ -55,7 +57,9 @@ pub fn hint(key: &str, maps: &[(String, &Value)], root: &Value) -> Option<String
     let (place, _) = outer.iter().rfind(|(_, schema)| has_it(schema))?;
     let mut left_behind = path.strip_prefix(place)?.split(['.', '[']);
     let leaves_its_pods = left_behind.any(|step| OTHER_PODS.contains(&step));
-    let is_unique = our_places(key, &root["properties"]["spec"], "spec").len() == 1;
+    // A CronJob has a `suspend` too, and ours stops far more.
+    let is_unique =
+        our_places(key, &root["properties"]["spec"], "spec").len() == 1 && key != "suspend";
     (!place.is_empty() && (is_unique || !leaves_its_pods)).then(|| belongs_at(place))
 }
 

@@ -24,6 +24,6 @@ pub use json::{entries, includes, items, remove, set};
 pub use kind::{Kind, Listing, Rewrite};
 pub use object::{Data, Object};
 pub use role::Role;
-pub use route::Route;
+pub use route::{CHALLENGES, Route};
 pub use verb::Verb;
 pub use views::{Claim, JobFailure, JobState, PodState, Rollout, Warning};

@@ -1,10 +1,12 @@
 //! A typed view of an Ingress or an HTTPRoute.
 
-use k8s_openapi::api::networking::v1::IngressSpec;
+use k8s_openapi::api::networking::v1::{IngressRule, IngressSpec};
 use serde::Deserialize;
 
 use super::{Kind, Object};
 
+/// Where cert-manager adds a path of its own for a while.
+pub const CHALLENGES: &str = "/.well-known/acme-challenge/";
 /// How much of a Gateway's message is kept. It may have 32 KiB.
 const LONGEST_MESSAGE: usize = 500;
 
@@ -39,13 +41,16 @@ fn ingress_urls(ingress: &Object) -> Vec<String> {
     let spec = IngressSpec::deserialize(ingress.at("/spec")).unwrap_or_default();
     let has_tls = spec.tls.is_some_and(|tls| !tls.is_empty());
     let scheme = if has_tls { "https" } else { "http" };
-    let hosts = spec.rules.into_iter().flatten().filter_map(|it| it.host);
-    let path = ingress
-        .text("/spec/rules/0/http/paths/0/path")
-        .trim_end_matches('/');
-    hosts
-        .map(|host| format!("{scheme}://{host}{path}"))
-        .collect()
+    let url = |rule: IngressRule| {
+        let mut paths = rule.http?.paths.into_iter().filter_map(|it| it.path);
+        let path = paths.find(|it| !it.starts_with(CHALLENGES))?;
+        Some(format!(
+            "{scheme}://{}{}",
+            rule.host?,
+            path.trim_end_matches('/')
+        ))
+    };
+    spec.rules.into_iter().flatten().filter_map(url).collect()
 }
 
 fn rejection(route: &Object, gateway: &ParentRef) -> Option<String> {

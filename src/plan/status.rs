@@ -256,9 +256,7 @@ fn current(
 
 /// Flux, and any other tool that follows kstatus, stops waiting when it sees this.
 fn stalled(application: &Object, observed: &Observed, problems: &[Problem]) -> Option<Condition> {
-    let stalling = problems
-        .iter()
-        .filter(|it| it.affects_ready() && it.reason.is_stalling());
+    let stalling = problems.iter().filter(|it| it.affects_ready() && it.stalls);
     let cause = stalling.min_by_key(|problem| problem.impact)?;
     Some(Condition {
         reason: cause.reason.to_string(),

@@ -67,6 +67,7 @@ impl Refusal {
         let failure = Failure {
             message: self.error.to_string(),
             refused: true,
+            is_invalid: self.error.is_invalid(),
         };
         inputs.failed.insert(self.write, failure);
     }

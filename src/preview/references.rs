@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::dry_run::Preview;
 use super::report::Entry;
-use crate::objects::{Kind, Object, Ref, Role, items, names, remove};
+use crate::objects::{Kind, Object, Ref, Role, entries, items, names, remove};
 use crate::plan::{Action, View, pod};
 
 impl Preview<'_> {
@@ -41,14 +41,19 @@ impl Preview<'_> {
                 let is_our_own_job =
                     workload.kind == Kind::Job && !workload.has_role(Role::Migration);
                 let is_told = is_our_own_job && target.kind == Kind::PersistentVolumeClaim;
-                if is_told || children.contains_key(&target) || !names::is_valid(&target.name) {
+                if is_told || !names::is_valid(&target.name) {
                     continue;
                 }
                 if !others.contains_key(&target) {
-                    others.insert(
-                        target.clone(),
-                        self.content_of(&view.id.namespace, &target).await,
-                    );
+                    let content = match children.get(&target) {
+                        // Only a fetch tells which keys it has.
+                        Some(Some(child)) if target != names::external_secret(&view.id.name) => {
+                            Some(Content::of(child))
+                        }
+                        Some(_) => Some(Content::Unknown),
+                        None => self.content_of(&view.id.namespace, &target).await,
+                    };
+                    others.insert(target.clone(), content);
                 }
                 let lack = match (&others[&target], key) {
                     (None, _) => format!("{target} does not exist"),
@@ -72,22 +77,14 @@ impl Preview<'_> {
 
     /// None if neither the cluster nor a file has it.
     async fn content_of(&self, namespace: &str, target: &Ref) -> Option<Content> {
-        if self.settings.has(namespace, target) {
-            return Some(Content::Unknown);
-        }
-        match self.cluster.client.get(namespace, target).await {
-            Ok(live) => {
-                let live = live?;
-                let maps = ["/data", "/binaryData"].map(|field| live.at(field).as_object());
-                Some(Content::Keys(
-                    maps.into_iter()
-                        .flatten()
-                        .flat_map(|it| it.keys().cloned())
-                        .collect(),
-                ))
-            }
-            Err(error) if error.is_missing() => None,
-            Err(_) => Some(Content::Unknown),
+        let live = match self.cluster.client.get(namespace, target).await {
+            Ok(live) => live,
+            Err(_) => return Some(Content::Unknown),
+        };
+        match self.settings.applied(namespace, target, live.as_ref()) {
+            Some(applied) if applied.notes.is_empty() => Some(Content::of(&applied.object)),
+            _ if self.settings.has(namespace, target) => Some(Content::Unknown),
+            _ => live.as_ref().map(Content::of),
         }
     }
 }
@@ -97,7 +94,14 @@ enum Content {
     Unknown,
 }
 
-/// Each object, and again with each key that a variable takes from it.
+impl Content {
+    fn of(object: &Object) -> Self {
+        let keys = entries(object.at("/data")).chain(entries(object.at("/binaryData")));
+        Self::Keys(keys.map(|(key, _)| key.clone()).collect())
+    }
+}
+
+/// Each object, and again with each key that a variable or a volume takes from it.
 fn needs(template: &Value) -> Vec<(Ref, Option<String>)> {
     let mut template = template.clone();
     // CloudNativePG makes that Secret.
@@ -124,6 +128,19 @@ fn needs(template: &Value) -> Vec<(Ref, Option<String>)> {
                     Ref::new(kind, name),
                     source["key"].as_str().map(String::from),
                 ));
+            }
+        }
+    }
+    for volume in items(&template["spec"]["volumes"]) {
+        for (kind, source, name) in [
+            (Kind::Secret, &volume["secret"], "secretName"),
+            (Kind::ConfigMap, &volume["configMap"], "name"),
+        ] {
+            if let Some(name) = source[name].as_str().filter(|_| source["optional"] != true) {
+                let keys = items(&source["items"])
+                    .iter()
+                    .map(|it| it["key"].as_str().map(String::from));
+                needs.extend(keys.map(|key| (Ref::new(kind, name), key)));
             }
         }
     }

@@ -235,6 +235,7 @@ impl<'a> Executor<'a> {
         let failure = Failure {
             message: error.to_string(),
             refused: error.is_refusal(),
+            is_invalid: error.is_invalid(),
         };
         self.inputs.failed.insert(action.id(), failure);
     }

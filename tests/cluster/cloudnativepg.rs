@@ -662,4 +662,10 @@ fn a_blocked_drain_an_old_operator_and_a_phase_that_needs_a_person_are_said() {
     report(&ns, CLUSTER, json!({"phase": phase}));
     ns.run(&["--once"]);
     assert_has(ns.condition("shop", "Stalled", "NeedsAttention"), phase);
+    report(&ns, CLUSTER, json!({"phase": "Not enough disk space"}));
+    ns.run(&["--once"]);
+    assert_has(
+        ns.condition("shop", "Stalled", "NeedsAttention"),
+        "raise disksize",
+    );
 }

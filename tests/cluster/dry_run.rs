@@ -353,11 +353,15 @@ fn a_plan_warns_of_what_pods_would_name_in_vain() {
     );
     let variable = |key: &str| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": "there", "key": key}}});
     let sources = json!([{"secretRef": {"name": "typo"}}, {"secretRef": {"name": "spare", "optional": true}}, {"configMapRef": {"name": "beside"}}]);
-    let web = json!({"name": "web", "image": "web:1", "envFrom": sources, "env": [variable("a"), variable("b")]});
+    let of_ours = json!({"name": "URL", "valueFrom": {"secretKeyRef": {"name": "shop-connection", "key": "DB_URL"}}});
+    let file_in = json!({"name": "file", "configMap": {"name": "beside", "items": [{"key": "c", "path": "c"}]}});
+    let web = json!({"name": "web", "image": "web:1", "envFrom": sources, "env": [variable("a"), variable("b"), of_ours]});
     let claim = |name: &str| json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
     let settings = json!({"spec": {"volumes": [{"name": "settings", "configMap": {"name": "of-the-worker"}}]}});
     let spec = merged_all([
-        pod_spec(json!({"containers": [web], "volumes": [claim("gone"), claim("beside")]})),
+        pod_spec(
+            json!({"containers": [web], "volumes": [claim("gone"), claim("beside"), file_in]}),
+        ),
         database(json!({"restore": {"from": format!("{}/other", ns.name)}})),
         json!({"workers": [{"name": "mail", "template": settings}], "generatedSecrets": [{"name": "KEY"}]}),
     ]);
@@ -381,11 +385,17 @@ fn a_plan_warns_of_what_pods_would_name_in_vain() {
     for object in missing {
         assert_has(&plan, &format!("{object} does not exist, and the pods"));
     }
-    assert_has(&plan, "Secret there has no key b");
+    for lack in [
+        "there has no key b",
+        "shop-connection has no key DB_URL",
+        "beside has no key c",
+    ] {
+        assert_has(&plan, lack);
+    }
     assert_has(&plan, "the restore would fail");
     assert_eq!(
         plan.matches("need it; create it").count(),
-        missing.len() + 1,
+        missing.len() + 3,
         "{plan}"
     );
 }

@@ -286,6 +286,13 @@ fn stalled_is_there_only_while_a_person_has_to_act() {
     assert_eq!(stalled().as_deref(), Some("True MigrationFailed"));
     ns.delete("jobs/shop-migrate");
     assert_eq!(stalled(), None);
+    let resources = json!({"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}});
+    ns.edit(
+        "shop",
+        json!({"valkey": {"enable": true, "resources": resources}}),
+    );
+    assert_eq!(stalled().as_deref(), Some("True ApplyFailed"));
+    ns.edit("shop", json!({"valkey": null}));
     ns.edit(
         "shop",
         database(json!({"secret": {"metadata": {"name": "on-its-way"}}})),

@@ -232,6 +232,10 @@ fn a_challenge_of_cert_managers_stays_in_the_ingress_and_any_other_path_goes() {
         (rules(), ns.actions().len())
     };
     assert_eq!(rules_after(&solving), (solving.clone(), 0));
+    assert_eq!(
+        ns.get("applications/shop")["status"]["urls"],
+        json!(["http://a.example"])
+    );
     let with_more = json!([
         rule("a.example", &[&challenge, &path("/admin"), app]),
         solving[1]

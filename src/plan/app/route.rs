@@ -8,12 +8,11 @@ use k8s_openapi::api::networking::v1::{
 use serde_json::{Value, json};
 
 use crate::api::{Expose, Gateway, Reason, given};
-use crate::objects::{Kind, Object, Ref, Route, items, names, set};
+use crate::objects::{CHALLENGES, Kind, Object, Ref, Route, items, names, set};
 use crate::plan::model::{Child, Desired, Impact, Intent, Observed, Problem};
 use crate::plan::spec::App;
 
 const KINDS: [Kind; 2] = [Kind::Ingress, Kind::HTTPRoute];
-const CHALLENGES: &str = "/.well-known/acme-challenge/";
 
 /// With no `port`, there is no Service of ours to route to, and any route stays as it is.
 pub fn plan(app: &App, observed: &Observed, port: Option<i32>) -> Intent {

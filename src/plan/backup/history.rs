@@ -6,7 +6,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::outcome::{self, Report};
 use crate::api::{ConditionType, Reason};
-use crate::objects::{Kind, Object, Role, names};
+use crate::objects::{JobState, Kind, Object, Role, names};
 use crate::plan::job::{self, Job, State};
 use crate::plan::model::{Observed, Problem, Search};
 
@@ -78,8 +78,12 @@ fn remembered_remarks(observed: &Observed) -> String {
 impl History {
     /// Jobs come oldest first, so the latest one that has something to say decides.
     fn take(&mut self, observed: &Observed, job: &Object) {
-        // These pods decide no write, so a failure to list them must not end a sync.
-        let pods = observed.search(Search::Pods(job::selector(job)));
+        let pods = match JobState::of(job) {
+            // This very plan may delete it, if only a sidecar keeps it running.
+            JobState::Running => job::pods_of(observed, job),
+            // These pods decide no write, so a failure to list them must not end a sync.
+            _ => observed.search(Search::Pods(job::selector(job))),
+        };
         let job = Job::with_pods(job, pods);
         match &job.state {
             State::Succeeded => {

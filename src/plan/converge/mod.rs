@@ -347,7 +347,8 @@ impl<'a> Engine<'a> {
             if let Some(hint) = hint.filter(|_| failure.refused) {
                 message = format!("{message}; {hint}");
             }
-            return self.report(Problem::sync(Reason::ApplyFailed, message));
+            return self
+                .report(Problem::sync(Reason::ApplyFailed, message).stalling(failure.is_invalid));
         }
         action.needs_status |= self.is_past_a_checkpoint && action.verb != Verb::Create;
         shield::add_to(&mut action);

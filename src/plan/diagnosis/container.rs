@@ -48,13 +48,14 @@ pub fn cause(observed: &Observed, pod: &Object, known: &[KnownCause]) -> Option<
 /// Whether a container lacks its image or its settings, which takes a person to mend.
 pub fn is_refused_by_the_kubelet(pod: &Object) -> bool {
     let state = PodState::of(pod);
-    let mut waits = state
-        .containers()
-        .filter_map(|it| it.state.as_ref()?.waiting.as_ref());
-    waits.any(|waiting| {
-        let reason = waiting.reason.as_deref().unwrap_or_default();
-        NO_IMAGE.contains(&reason) || reason == "CreateContainerConfigError"
-    })
+    state.containers().any(|it| is_refused(&state, &it.name))
+}
+
+/// The same for one container.
+pub fn is_refused(state: &PodState, container: &str) -> bool {
+    let status = state.containers().find(|it| it.name == container);
+    let reason = status.and_then(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+    reason.is_some_and(|it| NO_IMAGE.contains(&it) || it == "CreateContainerConfigError")
 }
 
 struct Container<'a> {

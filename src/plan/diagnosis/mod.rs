@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::JobStatus;
 
-pub use container::is_refused_by_the_kubelet;
+pub use container::{is_refused, is_refused_by_the_kubelet};
 
 use crate::objects::{Object, PodState, Rollout, Warning};
 use crate::plan::model::{Observed, Search};

@@ -124,9 +124,21 @@ fn why_not_ours_to_write(secret: &Object) -> Option<String> {
         let text = |field: &str| owner[field].as_str().unwrap_or_default();
         return Some(format!("belongs to {} {}", text("kind"), text("name")));
     }
-    let manager = secret
-        .label(names::MANAGED_BY)
-        .filter(|it| *it != names::PROGRAM)?;
+    let manager = match secret.label(names::MANAGED_BY) {
+        Some(names::PROGRAM) => return None,
+        Some(other) => other,
+        None if secret.label("kustomize.toolkit.fluxcd.io/name").is_some() => "Flux",
+        None if secret
+            .annotation("argocd.argoproj.io/tracking-id")
+            .is_some() =>
+        {
+            "Argo CD"
+        }
+        // Argo CD can also track by this label, which we would overwrite.
+        None => secret
+            .label(names::INSTANCE)
+            .filter(|it| names::generated(it) != secret.to_ref())?,
+    };
     Some(format!("is managed by {manager}"))
 }
 

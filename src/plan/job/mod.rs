@@ -104,13 +104,7 @@ impl<'a> Job<'a> {
     fn state_by_its_pods(&self) -> State {
         let container = self.main_container();
         if let Some(pod) = self.lingering_pod() {
-            return match PodState::of(pod).end_of(container).map(|end| end.exit_code) {
-                Some(0) | None => State::Succeeded,
-                Some(code) => State::Failed(Ending::Exit {
-                    container: container.into(),
-                    code,
-                }),
-            };
+            return self.failure_in(pod).map_or(State::Succeeded, State::Failed);
         }
         let status: JobStatus = self.object.status();
         let counts = [
@@ -133,16 +127,39 @@ impl<'a> Job<'a> {
         self.object.text("/spec/template/spec/containers/0/name")
     }
 
-    /// A pod whose work has ended, and that a container which is not the Job's keeps running.
+    /// That one, and any that the user's template adds beside it.
+    fn own_containers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let containers = items(self.object.at("/spec/template/spec/containers")).iter();
+        containers.filter_map(|container| container["name"].as_str())
+    }
+
+    /// For a pod whose main container has ended.
+    fn failure_in(&self, pod: &Object) -> Option<Ending> {
+        let state = PodState::of(pod);
+        self.own_containers()
+            .find_map(|name| match state.end_of(name) {
+                Some(end) => (end.exit_code != 0).then(|| Ending::Exit {
+                    container: name.into(),
+                    code: end.exit_code,
+                }),
+                None => diagnosis::is_refused(&state, name)
+                    .then(|| Ending::Other(format!("its container {name} cannot start"))),
+            })
+    }
+
+    /// A pod whose work is done or has failed, and that another container keeps from ending.
     pub fn lingering_pod(&self) -> Option<&'a Object> {
         self.pods.iter().find(|pod| {
             let state = PodState::of(pod);
+            let has_ended = |name: &str| state.end_of(name).is_some();
+            let is_decided = self.own_containers().all(has_ended) || self.failure_in(pod).is_some();
             let containers = items(pod.at("/spec/containers")).iter();
             let mut names = containers.filter_map(|container| container["name"].as_str());
             !pod.is_deleting()
                 && !state.was_evicted()
-                && state.end_of(self.main_container()).is_some()
-                && names.any(|name| state.is_running(name))
+                && has_ended(self.main_container())
+                && is_decided
+                && names.any(|name| state.is_running(name) || diagnosis::is_refused(&state, name))
         })
     }
 

@@ -8,11 +8,13 @@ use std::time::Duration;
 use k8s_openapi::api::batch::v1::CronJobStatus;
 
 use super::{Job, State};
-use crate::objects::{JobState, Object, PodState};
+use crate::objects::{JobState, Object, PodState, Role};
 use crate::plan::model::{Child, Desired, Intent, Observed, pod};
 
 /// How long a pod whose work is done is left to whoever waits for its result or its log.
 const LAST_LOOK: Duration = Duration::from_secs(10);
+/// No list shows the run of a scheduled job, and its CronJob does not change while a sidecar lingers.
+const UNLISTED_RUN: Duration = Duration::from_secs(20);
 
 /// `suspend` is ours only while we have set it. One that a person has set stays theirs.
 pub fn suspend(observed: &Observed, mut desired: Desired, suspend: bool) -> Desired {
@@ -44,6 +46,9 @@ pub fn clear_way(observed: &Observed, cron_job: &Object, is_outdated: bool) -> I
     for run in runs.filter(|run| JobState::of(run) == JobState::Running) {
         let run = Job::of(observed, run);
         intent.look_again_in(run.diagnose(observed).look_again);
+        if cron_job.has_role(Role::ScheduledJob) {
+            intent.look_again_in(Some(UNLISTED_RUN));
+        }
         let has_other_images = pod::images(run.object.pod_template()).first()
             != pod::images(cron_job.pod_template()).first();
         if run.state == State::NotStarted

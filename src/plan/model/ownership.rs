@@ -63,7 +63,11 @@ impl<'a> Observed<'a> {
         };
         let conflict = |obstacle: String| {
             let problem = Problem::sync(Reason::Conflict, format!("{target} {obstacle}"));
-            Ownership::Blocked(problem.resting_on(target, Some(live)))
+            Ownership::Blocked(
+                problem
+                    .resting_on(target, Some(live))
+                    .stalling(!live.is_deleting()),
+            )
         };
         if live.is_deleting() {
             let finalizers = live.finalizers().join(", ");

@@ -11,6 +11,8 @@ pub struct Problem {
     /// For people only: nothing is decided by it. It names the cause and the fix.
     pub message: String,
     pub impact: Impact,
+    /// Whether waiting cannot end it.
+    pub stalls: bool,
     /// The object that a person would make or delete in order to end it.
     pub blocker: Option<Box<Blocker>>,
 }
@@ -104,6 +106,11 @@ impl Problem {
         self.reason.is_failure() || self.reason == Reason::NewerMigrationRan
     }
 
+    /// For a reason that does not tell by itself.
+    pub fn stalling(self, stalls: bool) -> Self {
+        Self { stalls, ..self }
+    }
+
     pub fn with_impact(self, impact: Impact) -> Self {
         Self { impact, ..self }
     }
@@ -121,6 +128,7 @@ impl Problem {
             reason,
             message: message.into(),
             impact,
+            stalls: reason.is_stalling(),
             blocker: None,
         }
     }

@@ -126,4 +126,6 @@ pub struct Failure {
     pub message: String,
     /// The server understood and said no, so nothing was stored.
     pub refused: bool,
+    /// It said no to the object itself, and so will again.
+    pub is_invalid: bool,
 }

@@ -76,6 +76,9 @@ fn may_have_run_unseen(observed: &Observed, job: &Job, was_watched: bool) -> boo
 
 fn note_end(release: &mut Release, attempt: &mut MigrationAttempt, job: &Job) {
     attempt.ended = !job.is_unfinished();
+    if let State::Failed(Ending::Exit { code, .. }) = job.state {
+        attempt.exit_code = job.lingering_pod().map(|_| code);
+    }
     release.migration = match &job.state {
         State::NotStarted | State::Running => return,
         State::Succeeded => Some(MigrationResult::Succeeded),

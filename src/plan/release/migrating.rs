@@ -100,7 +100,7 @@ fn failure(now: &Standing, version: &Version) -> Option<Problem> {
                 ..
             },
         ) => {
-            let message = migration_job::failure_message(job, ending, attempt.started);
+            let message = migration_job::failure_message(job, ending, attempt);
             Some(failed(message).resting_on(&job.to_ref(), Some(job.object)))
         }
         _ => attempt.expires.as_ref().map(|_| {

@@ -4,7 +4,7 @@ use k8s_openapi::api::batch::v1::{JobSpec, PodFailurePolicy};
 use serde_json::Value;
 
 use super::version::Version;
-use crate::api::Migrate;
+use crate::api::{Migrate, MigrationAttempt};
 use crate::objects::names;
 use crate::plan::app::command::Command;
 use crate::plan::app::own_claims;
@@ -67,12 +67,16 @@ pub fn pod(observed: &Observed, spec: &Migrate, template: &Value, dumps: Option<
     template
 }
 
-pub fn failure_message(job: &Job, ending: &Ending, had_started: bool) -> String {
+pub fn failure_message(job: &Job, ending: &Ending, attempt: &MigrationAttempt) -> String {
     /// The exit codes of a process that was told to stop, and of one that was killed.
     const SIGNALS: [i32; 2] = [143, 137];
     let (namespace, name) = (job.object.namespace(), job.object.name());
     let log = format!("kubectl logs -n {namespace} job/{name}");
+    let had_started = attempt.started;
     let what = match ending {
+        Ending::TimedOut if let Some(code) = attempt.exit_code => format!(
+            "the migration failed with exit code {code}; a sidecar kept its pod until migrate.timeout, and its log went with that"
+        ),
         Ending::Evicted if had_started => {
             "the migration's pod was evicted while it ran, so its work may be half done".into()
         }

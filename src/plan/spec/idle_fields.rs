@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{App, never_comes};
 use crate::api::{Notice, NoticeReason, given};
-use crate::objects::{items, names};
+use crate::objects::{Kind, Ref, items, names};
 use crate::plan::model::pod;
 
 impl App<'_> {
@@ -108,6 +108,20 @@ impl App<'_> {
             let cause =
                 "the template's first container sets REDIS_URL or REDIS_HOST itself, which wins";
             idle.push(("valkey".into(), cause));
+        }
+        if let Some(migrate) = &spec.migrate {
+            let mut named = pod::names_in(self.template());
+            named.extend(migrate.template.iter().flat_map(|it| pod::names_in(it)));
+            named.extend(self.settings.iter().map(|it| it.target.clone()));
+            named.insert(names::external_secret(self.name));
+            for (index, name) in migrate.rehearsal_secrets.iter().flatten().enumerate() {
+                if !named.contains(&Ref::new(Kind::Secret, name)) {
+                    idle.push((
+                        format!("migrate.rehearsalSecrets[{index}]"),
+                        "the migration's pod has no Secret of that name",
+                    ));
+                }
+            }
         }
         let sentence = |(field, cause)| format!("spec.{field} has no effect, because {cause}");
         idle.into_iter().map(sentence).collect()

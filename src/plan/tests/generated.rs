@@ -102,7 +102,13 @@ fn a_users_value_is_kept_and_rolls_the_pods_with_no_migration() {
 #[test]
 fn a_secret_that_another_tool_keeps_is_used_and_never_written() {
     let owner = json!({"ownerReferences": [{"kind": "SealedSecret", "name": "keys"}]});
-    for metadata in [owner, json!({"labels": {names::MANAGED_BY: "Helm"}})] {
+    for metadata in [
+        owner,
+        json!({"labels": {names::MANAGED_BY: "Helm"}}),
+        json!({"labels": {"kustomize.toolkit.fluxcd.io/name": "apps"}}),
+        json!({"annotations": {"argocd.argoproj.io/tracking-id": "apps:/Secret:ns/shop-generated"}}),
+        json!({"labels": {names::INSTANCE: "apps"}}),
+    ] {
         let mut world = World::new(keys(json!([{"name": "KEY"}])));
         world.change(
             &secret(),

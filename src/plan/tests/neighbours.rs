@@ -2,8 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::cluster::{Cluster, image};
+use super::releases::with_backups;
 use super::world::{World, database};
-use crate::objects::{Kind, Verb, names};
+use crate::api::ConditionType;
+use crate::objects::{Kind, Object, Role, Verb, names};
+use crate::plan::job::{Ending, Job, State};
 
 /// Each pod is "old" or "new", and "ready", "unready" or "crashing". Returns those that are deleted.
 fn deleted_of(pods: &[&str]) -> Vec<String> {
@@ -85,4 +89,84 @@ fn a_budget_that_lets_no_pod_go_says_so() {
             "{replicas} {budget}"
         );
     }
+}
+
+#[test]
+fn a_job_waits_for_its_own_containers_and_for_no_other() {
+    let template = json!({"spec": {"containers": [{"name": "web"}, {"name": "upload"}]}});
+    let job = Object::new(
+        Kind::Job,
+        json!({"spec": {"template": template}, "status": {"active": 1}}),
+    );
+    let runs = || json!({"running": {}});
+    let typo = || json!({"waiting": {"reason": "ImagePullBackOff"}});
+    let exits = |code: i32| json!({"terminated": {"exitCode": code}});
+    let failed_in = |container: &str| {
+        State::Failed(Ending::Exit {
+            container: container.into(),
+            code: 1,
+        })
+    };
+    let cannot_start = State::Failed(Ending::Other("its container upload cannot start".into()));
+    for (states, expected) in [
+        ([exits(0), runs(), runs()], State::Running),
+        ([exits(0), exits(0), runs()], State::Succeeded),
+        ([exits(0), exits(0), typo()], State::Succeeded),
+        ([exits(0), exits(1), runs()], failed_in("upload")),
+        ([exits(1), runs(), runs()], failed_in("web")),
+        ([exits(0), typo(), exits(0)], cannot_start),
+        ([runs(), typo(), runs()], State::Running),
+    ] {
+        let named = ["web", "upload", "proxy"].iter().zip(&states);
+        let containers =
+            Value::from_iter(named.map(|(name, state)| json!({"name": name, "state": state})));
+        let pod = json!({"spec": {"containers": containers}, "status": {"containerStatuses": containers}});
+        let pods = [Object::new(Kind::Pod, pod)];
+        assert_eq!(Job::with_pods(&job, &pods).state, expected, "{states:?}");
+    }
+}
+
+#[test]
+fn beside_a_mesh_a_backup_counts_and_a_failed_migration_keeps_its_cause() {
+    let mut cluster = Cluster::serving(with_backups());
+    cluster.has_mesh = true;
+    cluster.ship(image("bad"));
+    assert_eq!(cluster.reason(ConditionType::BackupReady), "BackupReady");
+
+    cluster.unlisted.retain(|it| !it.has_role(Role::Migration));
+    let timed_out = json!({"type": "Failed", "status": "True", "reason": "DeadlineExceeded"});
+    cluster.world.change(
+        &names::migration("shop"),
+        json!({"status": {"conditions": [timed_out]}}),
+    );
+    cluster.settle();
+    cluster.assert_says(
+        ConditionType::Migrated,
+        "MigrationFailed",
+        "exit code 1; a sidecar",
+    );
+}
+
+#[test]
+fn a_run_that_no_list_shows_is_looked_at_until_it_ends() {
+    let mut cluster = Cluster::serving(
+        json!({"cronJobs": [{"name": "report", "schedule": "@daily", "args": ["report"]}]}),
+    );
+    assert_eq!(cluster.plan().expires, None);
+    cluster.slow.push(Role::ScheduledJob);
+    cluster.fire(&names::cron_job("shop", "report"));
+    cluster.settle();
+    assert!(cluster.plan().expires.is_some());
+}
+
+#[test]
+fn the_retry_of_a_claim_that_a_quota_refuses_leaves_the_backups_alone() {
+    let mut world = World::new(with_backups());
+    world.edit(&json!({"volumes": [{"name": "media", "mountPath": "/data"}]}));
+    let claim = names::volume("shop", "media");
+    world.refuse(claim.clone());
+    world.sync();
+    world.inputs.failed.clear();
+    let targets = Vec::from_iter(world.plan().actions.into_iter().map(|it| it.target));
+    assert!(targets.contains(&claim) && !targets.contains(&names::backup("shop")));
 }

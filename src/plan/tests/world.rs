@@ -143,6 +143,7 @@ impl World {
         let failure = Failure {
             message: "a policy says no".into(),
             refused: true,
+            is_invalid: false,
         };
         self.inputs.failed.insert(write, failure);
     }

@@ -78,8 +78,10 @@ pub fn to_back_up<'a>(app: &'a App, observed: &Observed<'a>) -> Vec<Volume<'a>> 
             volume.annotation(names::LOST).is_none() && volume.annotation(names::UNFILLED).is_none()
         }
         None => {
-            let will_be_made =
-                volume.is_absent(observed) && observed.failure(volume.target()).is_none();
+            // Otherwise each retry of a claim that a quota refuses would change the CronJob and back.
+            let is_first_try =
+                !app.object.is_observed() && observed.failure(volume.target()).is_none();
+            let will_be_made = volume.is_absent(observed) && is_first_try;
             will_be_made && app.restore.is_none() && !volume.claim.is_gone(observed)
         }
     };

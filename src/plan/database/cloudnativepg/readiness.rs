@@ -3,7 +3,9 @@
 use super::login;
 use crate::api::{DatabaseStatus, Reason};
 use crate::objects::Object;
-use crate::objects::cloudnativepg::{Applied, ClusterStatus, describe, is_hibernated};
+use crate::objects::cloudnativepg::{
+    Applied, ClusterStatus, NO_DISK_SPACE, describe, is_hibernated,
+};
 use crate::plan::database::login::LoginNames;
 use crate::plan::database::{DatabaseState, builtin};
 use crate::plan::diagnosis::progress::Readiness;
@@ -57,12 +59,11 @@ fn problem(observed: &Observed, cluster: &Object, status: &ClusterStatus) -> Opt
         return Some(Problem::database(Reason::Stopped, message));
     }
     if status.needs_a_person() {
-        let message = format!(
-            "{}: {}; {}",
-            cluster.to_ref(),
-            describe(cluster),
-            details(cluster)
-        );
+        let fix = match status.phase.as_str() {
+            NO_DISK_SPACE => "raise disksize".into(),
+            _ => details(cluster),
+        };
+        let message = format!("{}: {}; {fix}", cluster.to_ref(), describe(cluster));
         return Some(Problem::database(Reason::NeedsAttention, message));
     }
     if !status.is_healthy() || status.ready_instances != cluster.number("/spec/instances") {
