@@ -14,10 +14,11 @@ const PARTITIONS: &str = "
     CREATE TABLE @_1 PARTITION OF @_all FOR VALUES IN (1);
     CREATE TABLE @_2 PARTITION OF @_all FOR VALUES IN (2);
     INSERT INTO @_all VALUES (1, 'a'), (2, 'b')";
+const MOOD: &str = "CREATE TYPE @_mood AS ENUM ('a', 'b'); ALTER TABLE @ ADD mood @_mood";
 
 /// What is there besides the table, the migration, and its findings.
 #[rustfmt::skip]
-const CASES: [(&str, &str, &str); 42] = [
+const CASES: [(&str, &str, &str); 52] = [
     ("", "CREATE TABLE @_new (id int NOT NULL REFERENCES @)", ""),
     ("", "ALTER TABLE @ ADD more text", ""),
     ("", "ALTER TABLE @ ADD more int NOT NULL DEFAULT 1", ""),
@@ -49,6 +50,16 @@ const CASES: [(&str, &str, &str); 42] = [
     ("", "CREATE TABLE @_new (LIKE @); DROP TABLE @; ALTER TABLE @_new RENAME TO @", "Drops @ 3"),
     ("CREATE VIEW @_v AS SELECT name FROM @", "ALTER TABLE @ DROP name CASCADE", "Drops @.name 2 3; Drops @_v"),
     ("CREATE SCHEMA @; CREATE TABLE @.\"Ünd 'x\" (\"a b\" int)", "ALTER TABLE @.\"Ünd 'x\" DROP \"a b\"", "Drops @.Ünd 'x.a b 0 0"),
+    ("", "ALTER TABLE @ DROP name, ADD name varchar(20) NOT NULL DEFAULT 'a'", "Drops @.name 2 3"),
+    ("", "CREATE TABLE @_new (LIKE @ INCLUDING ALL); DROP TABLE @; ALTER TABLE @_new RENAME TO @; INSERT INTO @ VALUES (1)", "Drops @ 3"),
+    ("", "ALTER TABLE @ RENAME TO @_new; CREATE VIEW @ AS SELECT DISTINCT * FROM @_new", "Renames @ 3 @_new"),
+    ("", "CREATE TABLE @_new (LIKE @); DROP TABLE @; CREATE VIEW @ AS TABLE @_new", "Drops @ 3"),
+    ("UPDATE @ SET note = id", "ALTER TABLE @ RENAME note TO old; ALTER TABLE @ ADD note text DEFAULT 'x'", "Renames @.note 3 3 old"),
+    (MOOD, "ALTER TYPE @_mood RENAME VALUE 'b' TO 'c'", "Retypes @.mood @_mood without some of its values"),
+    (MOOD, "ALTER TYPE @_mood RENAME TO @_old; CREATE TYPE @_mood AS ENUM ('a'); ALTER TABLE @ ALTER mood TYPE @_mood USING mood::text::@_mood", "Retypes @.mood @_mood without some of its values; Rewrites @ 3"),
+    ("ALTER TABLE @ ADD twice int", "ALTER TABLE @ DROP twice, ADD twice int GENERATED ALWAYS AS (2 * id) STORED", "Retypes @.twice integer that is generated; Rewrites @ 3"),
+    ("", "ALTER TABLE @ RENAME TO @_new; CREATE VIEW @ AS TABLE @_new; ALTER TABLE @_new ADD more int NOT NULL DEFAULT 1; ALTER TABLE @_new ALTER more DROP DEFAULT", "Requires @.more"),
+    ("ALTER TABLE @ ADD value json DEFAULT '{}', ADD found_again point DEFAULT '(0,0)'", "ALTER TABLE @ RENAME TO @_new; ALTER TABLE @_new RENAME id TO key; CREATE VIEW @ AS SELECT key AS id, name, price, note, value, found_again FROM @_new", ""),
     ("", "ALTER TABLE @ RENAME id TO key", "Renames @.id 3 3 key"),
     ("", "ALTER TABLE @ RENAME TO @_new", "Renames @ 3 @_new"),
     ("CREATE SCHEMA @", "ALTER TABLE @ SET SCHEMA @", "Renames @ 3 @.@"),

@@ -17,7 +17,8 @@ SELECT jsonb_build_object(
   'relations', (SELECT jsonb_agg(to_jsonb(counted) - 'names' - 'counts' || jsonb_build_object('rows', counts[1])) FROM counted),
   'columns', (
     SELECT jsonb_agg(to_jsonb(columns) || jsonb_build_object(
-      'filled', counts[1 + coalesce(array_position(names, columns.name), 0)]))
+      'filled', counts[1 + coalesce(array_position(names, columns.name), 0)],
+      'sample', CASE WHEN counts[1] > 0 THEN pg_temp.sample(id, columns.name) END))
     FROM columns JOIN counted ON relation = id))
 \g :before
 

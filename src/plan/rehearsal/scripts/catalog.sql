@@ -8,6 +8,8 @@ SELECT
   nspname::text AS schema,
   relname::text AS name,
   relkind IN ('r', 'p') AS is_table,
+  -- These bits stand for INSERT, UPDATE and DELETE.
+  CASE WHEN relkind = 'v' THEN pg_relation_is_updatable(relation.oid, true) & 28 = 28 ELSE relkind <> 'm' END AS takes_writes,
   parts.files,
   parts.ids || ARRAY(SELECT indexrelid::bigint FROM pg_index WHERE indrelid::bigint = ANY (parts.ids)) AS lockable
 FROM pg_class AS relation
@@ -27,6 +29,8 @@ SELECT
   atttypid::bigint AS type_id,
   regexp_replace(format_type(atttypid, atttypmod), '^public\.', '') AS type,
   atttypmod AS modifier,
+  ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid IN (atttypid, typelem, typbasetype)) AS labels,
+  attgenerated <> '' AS is_generated,
   NOT attnotnull AND attgenerated = '' AS may_lack_values,
   (attnotnull OR typnotnull) AND NOT atthasdef AND attidentity = '' AND typdefault IS NULL AS is_required
 FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
@@ -42,4 +46,30 @@ DECLARE
 BEGIN
   EXECUTE format('SELECT ARRAY[count(*)%s] FROM %s', more, relation::regclass) INTO counts;
   RETURN counts;
+END $$;
+
+-- Hashes of some of a column's values, by which to know it again under another identity.
+CREATE FUNCTION pg_temp.sample(relation bigint, name text) RETURNS int[]
+LANGUAGE plpgsql AS $$
+DECLARE
+  hashes int[];
+BEGIN
+  EXECUTE format('SELECT ARRAY(SELECT DISTINCT hashtext(value::text COLLATE "C")
+      FROM (SELECT %I FROM %s LIMIT 200) AS first (value) WHERE value::text IS NOT NULL LIMIT 20)',
+    name, relation::regclass) INTO hashes;
+  RETURN hashes;
+END $$;
+
+-- Whether a column has most of the values of a sample. For an empty sample, any value will do.
+CREATE FUNCTION pg_temp.has_values(relation bigint, name text, sample int[]) RETURNS bool
+LANGUAGE plpgsql AS $$
+DECLARE
+  found_again bigint;
+BEGIN
+  IF cardinality(sample) = 0 THEN
+    RETURN (pg_temp.counts(relation, ARRAY[name]))[2] > 0;
+  END IF;
+  EXECUTE format('SELECT count(DISTINCT hash) FROM (SELECT hashtext(%I::text COLLATE "C") FROM %s) AS hashes (hash) WHERE hash = ANY ($1)',
+    name, relation::regclass) INTO found_again USING sample;
+  RETURN 2 * found_again > cardinality(sample);
 END $$;

@@ -16,6 +16,7 @@ SELECT
   pg_temp.shown(was.schema, was.name) AS shown,
   successor.id AS successor,
   successor.is_table AS is_table_now,
+  successor.takes_writes,
   CASE WHEN successor.is_table AND was.is_table THEN (pg_temp.counts(successor.id))[1] END AS rows_now,
   EXISTS (SELECT FROM jsonb_each(was.files) WHERE successor.files -> key <> value) AS has_new_files,
   pg_temp.shown(same.schema, same.name) AS name_now
@@ -24,12 +25,13 @@ FROM jsonb_to_recordset(:'before'::jsonb -> 'relations')
 LEFT JOIN relations_now AS successor USING (schema, name)
 LEFT JOIN relations_now AS same ON same.id = was.id;
 
--- A table that is made anew without its rows was dropped, whatever it is called.
-UPDATE old_relations SET successor = NULL WHERE successor <> id AND rows > 0 AND rows_now = 0;
+-- A view stands in for a table only if it can be written to.
+UPDATE old_relations SET successor = NULL WHERE is_table AND NOT takes_writes;
 
 CREATE TEMPORARY TABLE old_columns AS
 SELECT * FROM jsonb_to_recordset(:'before'::jsonb -> 'columns') AS was (
-  relation bigint, number int, name text, type_id bigint, type text, modifier int, is_required bool, filled bigint);
+  relation bigint, number int, name text, type_id bigint, type text, modifier int, labels text[],
+  is_generated bool, is_required bool, filled bigint, sample int[]);
 
 -- Whether every old value still fits, and comes back in the same form.
 CREATE FUNCTION pg_temp.only_widens(was text, was_modifier int, becomes text, modifier int) RETURNS bool
@@ -49,16 +51,18 @@ $$;
 CREATE TEMPORARY TABLE findings (
   change text, name text, rows bigint, total bigint, seconds bigint, becomes text);
 
-INSERT INTO findings (change, name, rows, becomes)
-SELECT CASE WHEN name_now = '' THEN 'drops' ELSE 'renames' END, shown, rows, nullif(name_now, '')
-FROM old_relations WHERE successor IS NULL;
-
-CREATE TEMPORARY VIEW column_pairs AS
+-- A column of the same name is as good as the old one only if it has been given the values.
+CREATE TEMPORARY TABLE column_pairs AS
 SELECT
-  old_relations.shown || '.' || was.name AS shown, rows, successor, is_table_now, was.*,
-  now.name IS NULL AS is_gone,
-  (now.relation, now.number) <> (was.relation, was.number) AS is_another,
+  old_relations.shown || '.' || was.name AS shown, rows, was.*,
+  CASE
+    WHEN now.name IS NULL THEN true
+    WHEN (now.relation, now.number) <> (was.relation, was.number) AND filled > 0
+      THEN NOT pg_temp.has_values(successor, now.name, sample)
+    ELSE false
+  END AS is_gone,
   now.type_id AS type_id_now, now.type AS type_now, now.modifier AS modifier_now,
+  now.labels AS labels_now, now.is_generated AS is_generated_now,
   same.name AS name_now
 FROM old_columns AS was
 JOIN old_relations ON id = was.relation AND successor IS NOT NULL
@@ -66,30 +70,42 @@ LEFT JOIN columns_now AS now ON now.relation = successor AND now.name = was.name
 LEFT JOIN columns_now AS same ON same.relation = successor AND (same.relation, same.number) = (was.relation, was.number)
   AND is_table_now;
 
--- A column of the same name is as good as the old one only if it has been given the values.
+-- The same goes for a table. Values that all its rows share may only be a default.
+UPDATE old_relations SET successor = NULL
+WHERE successor <> id AND EXISTS (SELECT FROM column_pairs WHERE relation = id AND is_gone AND filled > 0)
+  AND NOT EXISTS (SELECT FROM column_pairs WHERE relation = id AND NOT is_gone AND cardinality(sample) > 1);
+DELETE FROM column_pairs WHERE relation IN (SELECT id FROM old_relations WHERE successor IS NULL);
+
+INSERT INTO findings (change, name, rows, becomes)
+SELECT CASE WHEN name_now = '' THEN 'drops' ELSE 'renames' END, shown, rows, nullif(name_now, '')
+FROM old_relations WHERE successor IS NULL;
+
 INSERT INTO findings (change, name, rows, total, becomes)
 SELECT CASE WHEN name_now IS NULL THEN 'drops' ELSE 'renames' END, shown, filled, rows, name_now
-FROM column_pairs
-WHERE CASE
-  WHEN is_gone THEN true
-  WHEN is_another AND is_table_now AND filled > 0 THEN (pg_temp.counts(successor, ARRAY[name]))[2] = 0
-END;
+FROM column_pairs WHERE is_gone;
 
 INSERT INTO findings (change, name, becomes)
-SELECT 'retypes', shown, type_now
-FROM column_pairs
-WHERE NOT is_gone AND type_now <> type AND (type_id_now, modifier_now) <> (type_id, modifier)
-  AND NOT pg_temp.only_widens(type, modifier, type_now, modifier_now)
-  AND shown NOT IN (SELECT name FROM findings);
+SELECT 'retypes', shown, becomes
+FROM column_pairs, LATERAL (
+  SELECT CASE
+    WHEN type_now <> type AND (type_id_now, modifier_now) <> (type_id, modifier)
+      AND NOT pg_temp.only_widens(type, modifier, type_now, modifier_now) THEN type_now
+    WHEN NOT labels <@ labels_now THEN type_now || ' without some of its values'
+    WHEN is_generated_now AND NOT is_generated THEN type_now || ' that is generated'
+  END) AS change (becomes)
+WHERE NOT is_gone AND becomes IS NOT NULL;
 
--- A renamed column has been reported under its old name.
+-- Inserts into a view go to the table that it stands in for. A required column that was renamed
+-- has been reported under its old name.
 INSERT INTO findings (change, name)
 SELECT 'requires', shown || '.' || now.name
-FROM old_relations JOIN columns_now AS now ON now.relation = successor AND now.is_required AND is_table_now
-WHERE NOT EXISTS (SELECT FROM old_columns AS was WHERE was.relation = id AND was.name = now.name AND was.is_required)
+FROM old_relations
+JOIN columns_now AS now ON now.relation = CASE WHEN is_table_now THEN successor ELSE id END
+WHERE is_table AND successor IS NOT NULL AND now.is_required
   AND NOT EXISTS (
-    SELECT FROM column_pairs AS pair
-    WHERE pair.relation = id AND pair.is_gone AND pair.name_now = now.name)
+    SELECT FROM old_columns AS was
+    WHERE was.relation = id AND was.is_required
+      AND (was.name = now.name OR (was.relation, was.number) = (now.relation, now.number)))
   AND shown || '.' || now.name NOT IN (SELECT name FROM findings);
 
 -- A lock against reads stops writes too.
@@ -107,7 +123,7 @@ SELECT 'locks-writes', shown, round(extract(epoch FROM writes)) FROM longest WHE
 
 INSERT INTO findings (change, name, rows)
 SELECT 'rewrites', shown, rows FROM old_relations
-WHERE rows > 0 AND rows_now > 0 AND (has_new_files OR successor <> id);
+WHERE successor IS NOT NULL AND rows > 0 AND rows_now > 0 AND (has_new_files OR successor <> id);
 
 INSERT INTO findings (change, name, rows, total)
 SELECT 'deletes', shown, rows - rows_now, rows FROM old_relations WHERE successor IS NOT NULL AND rows_now < rows;
