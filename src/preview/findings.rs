@@ -42,6 +42,7 @@ impl Rehearsed {
         let application = span(&format!("{}/{}", self.namespace, self.name));
         let verdict = match &self.reason {
             Some(reason) => format!(":warning: the release would stop with {reason}"),
+            None if self.rehearsal.is_none() => "nothing was rehearsed".into(),
             None => "the release would go on".into(),
         };
         format!(

@@ -5,7 +5,7 @@ use super::dry_run::Preview;
 use super::forecast;
 use super::report::{Entry, Set};
 use crate::api::{ConditionType, Migrate};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::objects::{AppId, Kind, Object, Verb, names, remove};
 use crate::plan::{App, Plan, Problem, View, rehearsal};
 use crate::reconciler::{inputs, reader};
@@ -55,14 +55,16 @@ impl Preview<'_> {
                 return self.with_its_settings(&view, job, migrate).await;
             }
             let next = self.plan_in_a_forecast(&mut view, &inputs).await?;
-            if forecast::is_over(&last, &next) {
+            let is_over = forecast::is_over(&last, &next);
+            last = next;
+            if is_over {
                 break;
             }
-            last = next;
         }
         let is_in_the_way =
             |it: &&Problem| it.reason.is_failure() || it.condition == ConditionType::Migrated;
-        Ok(match last.problems.iter().find(is_in_the_way) {
+        let obstacles = last.problems.iter().filter(is_in_the_way);
+        Ok(match obstacles.min_by_key(|it| !it.reason.is_failure()) {
             Some(problem) => Trial::Refused(problem.message.clone()),
             None => Trial::Needless("no migration would run on the present data"),
         })
@@ -90,7 +92,7 @@ impl Preview<'_> {
                 }
             }
             if [names::connection(name), names::next_connection(name)].contains(&target) {
-                return Err(Error::Message(format!(
+                return Ok(Trial::Refused(format!(
                     "the file gives {name} another database or login, so there is nothing to copy yet; rehearse it without that change"
                 )));
             }

@@ -297,7 +297,8 @@ impl<'a> Engine<'a> {
     fn prune(&mut self) {
         for child in prune::unwanted(self.observed, &self.kept) {
             let target = child.to_ref();
-            if !self.is_needed(&target) {
+            let is_deleted_already = self.drafts.get(&target) == Some(&None);
+            if !is_deleted_already && !self.is_needed(&target) {
                 self.act(Action::delete(child, "it left the spec"));
             }
         }

@@ -11,6 +11,7 @@ use crate::plan::model::pod;
 const NO_SCRATCH_SPACE: i32 = 13;
 const NO_TABLES: i32 = 40;
 const KILLED: i32 = 137;
+const TERMINATED: i32 = 143;
 pub const TOO_LONG: &str = "the copy and the command took more than twice migrate.timeout";
 const NO_SPACE: &str = "the copy does not fit on the node's disk; free some, or give \
                         spec.database.spec.backup.template an ephemeral volume named work";
@@ -63,6 +64,9 @@ pub fn outcome(job: &Object, pods: &[Object]) -> Outcome {
     let says = |word: &str| trouble.lines().any(|it| it == word);
     match (container, code) {
         _ if pod.as_ref().is_some_and(PodState::was_evicted) => {
+            failed(interruption(&job, &Ending::Evicted), None)
+        }
+        (_, KILLED | TERMINATED) if !job.has_log() => {
             failed(interruption(&job, &Ending::Evicted), None)
         }
         (names::COPY_CONTAINER, NO_TABLES) => Outcome::NoTables,

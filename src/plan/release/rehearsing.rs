@@ -123,6 +123,17 @@ fn failed<'a>(job: &Job, cause: &str, container: Option<&str>) -> Phase<'a> {
 fn attempt(app: &App, release: &Release) -> String {
     let last = release.record.attempt.as_ref().filter(|it| it.started);
     let secrets = app.spec.migrate.as_ref().map(|it| &it.rehearsal_secrets);
+    // These are what mends a copy that cannot be made.
+    let for_the_copy = app.database.as_ref().map(|it| {
+        let template = it.backup.as_ref().map(|backup| &backup.template);
+        (
+            &it.image,
+            &it.resources,
+            &it.parameters,
+            template,
+            app.spec.valkey().map(|it| (&it.image, &it.resources)),
+        )
+    });
     hash(
         "",
         &(
@@ -130,6 +141,7 @@ fn attempt(app: &App, release: &Release) -> String {
             &release.record.version,
             last.map(|it| &it.job),
             secrets,
+            for_the_copy,
         ),
     )
 }

@@ -56,9 +56,14 @@ fn check_rehearsal(app: &str, spec: &ApplicationSpec, migrate: &Migrate) -> Resu
         return Err("spec.migrate.rehearse needs a database to copy; set spec.database.enable, with provider: External for one that someone else runs".into());
     }
     let secrets = migrate.rehearsal_secrets.as_deref().unwrap_or_default();
-    if secrets.len() > MOST_SECRETS || !secrets.iter().all(|it| names::is_valid(it)) {
+    if secrets.len() > MOST_SECRETS {
         return Err(format!(
-            "spec.migrate.rehearsalSecrets: give the names of at most {MOST_SECRETS} Secrets, and not those of their keys"
+            "spec.migrate.rehearsalSecrets: give at most {MOST_SECRETS} Secrets"
+        ));
+    }
+    if let Some(index) = secrets.iter().position(|it| !names::is_valid(it)) {
+        return Err(format!(
+            "spec.migrate.rehearsalSecrets[{index}]: give the name of a Secret, and not that of its key"
         ));
     }
     Ok(())

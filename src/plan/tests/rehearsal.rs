@@ -105,6 +105,30 @@ fn a_retry_of_the_migration_is_rehearsed_again_and_what_was_just_restored_is_not
 }
 
 #[test]
+fn what_mends_a_copy_that_cannot_be_made_also_retries_it() {
+    let mut cluster = with_backups();
+    cluster.ship(image("fails"));
+    cluster.ship(json!({"replicas": 3}));
+    assert_eq!(cluster.started, ["rehearsal"]);
+    cluster.ship(database(
+        json!({"resources": {"limits": {"memory": "2Gi"}}}),
+    ));
+    assert_eq!(cluster.started, ["rehearsal"; 2]);
+}
+
+#[test]
+fn a_pod_that_was_deleted_is_not_blamed_on_memory() {
+    let message = "Container make-copy for pod ns/p failed with exit code 137 matching";
+    let status = json!({"conditions": [{"type": "Failed", "status": "True", "message": message}]});
+    let Outcome::Failed { cause, .. } =
+        outcome(&Object::new(Kind::Job, json!({"status": status})), &[])
+    else {
+        panic!("it has failed");
+    };
+    assert_eq!(cause, "its pod was evicted or deleted");
+}
+
+#[test]
 fn turning_it_on_runs_nothing() {
     let mut cluster = Cluster::serving(json!({}));
     cluster.started.clear();

@@ -8,6 +8,7 @@ use crate::api::ConditionType;
 use crate::objects::{Kind, Object, Role, names};
 use crate::plan::model::pod;
 use crate::plan::rollback::{Request, Rollback, plan};
+use crate::preview::forecast;
 
 /// `web:1` has served, and then each of these was shipped.
 fn after(tags: &[&str]) -> Cluster {
@@ -266,4 +267,23 @@ fn a_restore_refuses_commands_from_its_first_moment() {
     );
     let refusal = crate::plan::session::refusal_to_connect(cluster.application());
     assert_eq!(refusal.as_deref(), Some("release 3 is Restoring"));
+}
+
+#[test]
+fn the_forecast_of_going_back_with_the_data_migrates_once() {
+    let mut cluster = Cluster::serving(super::releases::with_backups());
+    cluster.ship(image("2"));
+    let mut world = cluster.world;
+    world.edit(&image("1"));
+    world.edit(&database(json!({"dbname": "back", "restore": {}})));
+    let mut writes = Vec::new();
+    for _ in 0..forecast::MOST_STEPS {
+        let plan = world.plan();
+        writes.extend(plan.actions.iter().map(ToString::to_string));
+        forecast::advance(&mut world.view, &mut world.inputs, &plan);
+    }
+    let migrations = writes
+        .iter()
+        .filter(|it| it.starts_with("create Job shop-migrate"));
+    assert_eq!(migrations.count(), 1, "{writes:#?}");
 }

@@ -13,7 +13,7 @@ use crate::objects::{Kind, Object, Ref, items, names};
 use crate::plan::converge::revision::Revision;
 use crate::plan::database::credentials::Connection;
 use crate::plan::database::login::LoginNames;
-use crate::plan::model::{Desired, Observed, tag};
+use crate::plan::model::{Child, Desired, Intent, Observed, tag};
 
 /// The StatefulSet that `build` makes, for this connection or for the one that its pods began with.
 pub fn choose(
@@ -61,6 +61,20 @@ pub fn keep(held: &mut Desired, live: Option<&Object>) {
     if let Some(note) = live.and_then(|it| it.annotation(names::KNOWN_NAMES)) {
         held.body.json["metadata"]["annotations"][names::KNOWN_NAMES] = note.into();
     }
+}
+
+/// Whether the intent has nothing left to write but that note, which is nothing to the server.
+pub fn is_written(observed: &Observed, intent: &Intent, live: Option<&Object>) -> bool {
+    intent.children.iter().all(|child| match child {
+        Child::Apply(desired) if observed.is_in_place(desired) => true,
+        Child::Apply(desired) if desired.target.kind == Kind::StatefulSet => {
+            let mut with_the_last_note = desired.clone();
+            keep(&mut with_the_last_note, live);
+            observed.is_in_place(&with_the_last_note)
+        }
+        Child::Apply(_) => false,
+        _ => true,
+    })
 }
 
 fn noting(mut stateful_set: Desired, note: String) -> Desired {

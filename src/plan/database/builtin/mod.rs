@@ -107,7 +107,7 @@ pub fn plan(
     let is_current = revision.is_some()
         && readiness::is_primary_ready(observed)
         && super::is_written(observed, &intent)
-        && super::is_written(observed, &server);
+        && known_names::is_written(observed, &server, live);
 
     let ledger = if is_current {
         orders.ledger_once_serving

@@ -181,27 +181,30 @@ fn what_else_differs(spec: &Value, target: &Release) -> Option<String> {
     let number = target.number;
     let files = serde_json::from_value::<BTreeMap<String, String>>(spec["files"].clone()).ok();
     let migrate = serde_json::from_value::<Migrate>(spec["migrate"].clone()).ok();
-    let what = match &target.record.shape {
-        None => {
-            return Some(format!(
-                "the history has only the images of release {number}, so see in Git whether more has changed since"
-            ));
-        }
-        Some(shape_then)
-            if *shape_then
-                != shape(
-                    &spec["template"],
-                    files.as_ref().filter(|it| !it.is_empty()),
-                ) =>
-        {
-            "template or files"
-        }
-        Some(_) if target.record.command != migrate.as_ref().map(command) => "migration's command",
-        Some(_) => return None,
+    let Some(shape_then) = &target.record.shape else {
+        return Some(format!(
+            "the history has only the images of release {number}, so see in Git whether more has changed since"
+        ));
     };
-    Some(format!(
+    let has_other_shape = *shape_then
+        != shape(
+            &spec["template"],
+            files.as_ref().filter(|it| !it.is_empty()),
+        );
+    let has_other_command = target.record.command != migrate.as_ref().map(command);
+    let what = match (has_other_shape, has_other_command) {
+        (false, false) => return None,
+        (true, false) => "template or files",
+        (false, true) => "migration's command",
+        (true, true) => "template or files, and its migration's command,",
+    };
+    let mut note = format!(
         "release {number} differed in more than its images: its {what} can come back only from Git"
-    ))
+    );
+    if has_other_command && migrate.is_some() {
+        note += "; until then, any migration runs the present command";
+    }
+    Some(note)
 }
 
 fn left_behind(migrated: &Release, now: Timestamp) -> Option<String> {
