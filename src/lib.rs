@@ -1,5 +1,5 @@
-//! Turns one Kubernetes `Application` into a running app: a Deployment, an optional PostgreSQL
-//! and a Secret fetched from a URL. `docs/architecture.md` is the map of this crate.
+//! Turns one Kubernetes `Application` into a running app, with its PostgreSQL, migrations,
+//! backups and secrets. `docs/architecture.md` is the map of this crate.
 
 mod api;
 mod cli;

@@ -20,6 +20,7 @@ mod streams;
 pub mod watch;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 pub use client::Client;
@@ -32,7 +33,7 @@ pub use scope::{Part, Scope};
 pub use selector::parse_selector;
 
 use crate::error::{Error, Result};
-use crate::objects::{AppId, Object, Ref, names};
+use crate::objects::{AppId, Kind, Object, Ref, names};
 use cache::{Cache, Key};
 use snapshot::Snapshot;
 
@@ -44,6 +45,8 @@ pub struct Cluster {
     pub client: Client,
     pub scope: Scope,
     cache: RefCell<Cache>,
+    /// The kinds that the server did not have at the last read.
+    pub not_served: RefCell<BTreeSet<Kind>>,
 }
 
 impl Cluster {
@@ -52,6 +55,7 @@ impl Cluster {
             cache: RefCell::new(Cache::new(scope.selector.is_some())),
             client,
             scope,
+            not_served: RefCell::default(),
         }
     }
 

@@ -13,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::api::DatabaseSpec;
-use crate::objects::{Hidden, Ref, names, set};
+use crate::objects::{Data, Ref, names, set};
 use crate::plan::model::Desired;
 
 /// The official Debian images' `postgres` user.
@@ -44,13 +44,9 @@ pub fn finish(spec: &DatabaseSpec, uid: i64, template: PodTemplateSpec) -> Value
 
 /// A ConfigMap of scripts, given as names and texts.
 pub fn scripts(target: Ref, files: &[(&str, &str)], hash_key: &str) -> Desired {
-    let files = files.iter().map(|&(name, text)| (name.into(), text.into()));
-    Desired::settings(
-        target,
-        ObjectMeta::default(),
-        &Hidden(files.collect()),
-        hash_key,
-    )
+    let mut desired = Desired::settings(target, ObjectMeta::default(), &Data::default(), hash_key);
+    desired.body.json["data"] = files.iter().copied().collect();
+    desired
 }
 
 /// For a template of objects that Kubernetes makes, so that our lists show them.

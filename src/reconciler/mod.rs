@@ -184,13 +184,19 @@ impl<'a> Reconciler<'a> {
             let now = Instant::now();
             self.start_syncs();
             let rest = move |factor: u32| {
-                let length = (last_tick_took * factor).min(period);
+                let length = last_tick_took.saturating_mul(factor).min(period);
                 sleep_until((last_tick_ended + length).into())
+            };
+            // What a tick would add to a long queue can wait for the next period.
+            let rest_factor = if self.has_backlog() {
+                u32::MAX
+            } else {
+                REST_FACTOR
             };
             let tick_is_due = async {
                 rest(SHORTEST_REST_FACTOR).await;
                 tokio::select! {
-                    () = rest(REST_FACTOR) => {}
+                    () = rest(rest_factor) => {}
                     () = feed.next_edit() => {}
                 }
                 feed.next_tick().await
@@ -274,8 +280,11 @@ impl<'a> Reconciler<'a> {
             let sync = sync(self.cluster, job.id, job.memory, inputs);
             self.syncs.push(sync.boxed_local());
         }
-        let has_backlog = self.schedule.queued() > self.options.concurrency * 2;
-        self.feed.set_backlog(has_backlog);
+        self.feed.set_backlog(self.has_backlog());
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.schedule.queued() > self.options.concurrency * 2
     }
 
     fn finish_sync(&mut self, mut synced: Synced) {

@@ -61,6 +61,12 @@ pub async fn plan_with_fresh_reads(
     inputs: &Inputs,
     attempt: Attempt,
 ) -> Result<Plan> {
+    // The read still checks this guess. If it holds, the first plan need not be made again.
+    for kind in cluster.not_served.borrow().iter() {
+        if view.objects.keys().all(|target| target.kind != *kind) {
+            view.unavailable.insert(*kind, Unavailable::NotServed);
+        }
+    }
     let mut fresh: BTreeSet<Ref> = BTreeSet::new();
     for _ in 0..MOST_ROUNDS {
         let plan = plan(view, inputs);
@@ -177,6 +183,11 @@ async fn read_into_view(
             found = Found::Different;
         }
         view.put(target.clone(), object);
+        if unavailable == Some(Unavailable::NotServed) {
+            cluster.not_served.borrow_mut().insert(target.kind);
+        } else {
+            cluster.not_served.borrow_mut().remove(&target.kind);
+        }
         match unavailable {
             Some(cause) => view.unavailable.insert(target.kind, cause),
             None => view.unavailable.remove(&target.kind),

@@ -5,7 +5,7 @@
 //! stored (`got`), and a child is written again only when one of them no longer holds. The pod
 //! template has a pair of its own, so that scaling never touches it.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::metadata;
 use crate::api::{Hashes, Record};
@@ -161,10 +161,14 @@ impl Expectation {
     }
 
     fn hashes(&self, wanted: &Value, stored: &Value) -> Hashes {
-        Hashes {
-            want: hash(&self.hash_key, wanted),
-            got: hash(&self.hash_key, stored),
-        }
+        let want = hash(&self.hash_key, wanted);
+        // Comparing is far cheaper than hashing.
+        let got = if wanted == stored {
+            want.clone()
+        } else {
+            hash(&self.hash_key, stored)
+        };
+        Hashes { want, got }
     }
 
     /// What is ours in an object, besides its pod template.
@@ -174,7 +178,7 @@ impl Expectation {
             .own_fields()
             .map(|field| (field.clone(), object.at(&field).clone()))
             .collect();
-        json!([metadata, fields])
+        Value::Array(vec![metadata, fields.into()])
     }
 
     /// What is ours in an object's pod template: all but other people's labels and annotations.
@@ -185,7 +189,7 @@ impl Expectation {
         remove(&mut template, "/metadata/labels");
         remove(&mut template, "/metadata/annotations");
         remove(&mut template, "/metadata/creationTimestamp");
-        json!([metadata, template])
+        Value::Array(vec![metadata, template])
     }
 }
 
@@ -208,6 +212,8 @@ fn cause(now: &Hashes, recorded: Option<&Hashes>) -> Option<Cause> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::objects::Kind;
 

@@ -3,7 +3,7 @@
 //! The keys that came from the spec are listed in two annotations on the object itself. So a key
 //! can leave with the spec while other people's stay, and the list is never out of step with them.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use crate::objects::{entries, names, set};
 
@@ -82,7 +82,10 @@ pub fn own_part(metadata: &Value, wanted: &Value) -> Value {
         let is_ours = |key: &str| !wanted[group.field()][key].is_null() || group.is_reserved(key);
         to_map(group.of(metadata).filter(|(key, _)| is_ours(key)))
     };
-    json!([own(Group::Labels), own(Group::Annotations)])
+    Value::Array(vec![
+        own(Group::Labels).into(),
+        own(Group::Annotations).into(),
+    ])
 }
 
 /// Replaces our labels and annotations in `live`, and keeps everyone else's.
