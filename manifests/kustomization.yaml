@@ -7,7 +7,7 @@ resources: [crd.yaml, namespace.yaml, user-roles.yaml, base]
 images:
   - name: app-reconciler
     newName: registry.invalid/app-reconciler
-    newTag: 0.2.0
+    newTag: 0.3.0
 patches:
   - target: {kind: Deployment}
     patch: |

@@ -7,4 +7,4 @@ resources: [../base]
 images:
   - name: app-reconciler
     newName: registry.invalid/app-reconciler
-    newTag: 0.2.0
+    newTag: 0.3.0
