@@ -3,7 +3,7 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::floor::Recording;
+use crate::floor::{Floor, Recording};
 use crate::kro::Kro;
 use crate::measure::*;
 use crate::support::*;
@@ -37,14 +37,21 @@ pub fn compare(count: usize) {
     let mut runs: Vec<Vec<Run>> = operators.iter().map(|_| Vec::new()).collect();
     for round in 1..=rounds {
         let floor = recording.replay(count);
-        println!("{count} Applications, round {round}\n  floor: {floor:.1} s");
+        println!(
+            "{count} Applications, round {round}\n  floor: {:.1} s, {:.1} s of CPU",
+            floor.seconds, floor.cpu
+        );
         floors.push(floor);
         for (operator, runs) in operators.iter().zip(&mut runs) {
             runs.push(operator.run(count, floor, round == rounds));
         }
     }
 
-    println!("Medians\n  floor: {:.1} s", median(floors.iter().copied()));
+    let floor_cpu = median(floors.iter().map(|it| it.cpu));
+    println!(
+        "Medians\n  floor: {:.1} s, {floor_cpu:.1} s of CPU",
+        median(floors.iter().map(|it| it.seconds))
+    );
     for (operator, runs) in operators.iter().zip(&runs) {
         let of = |figure: fn(&Run) -> f64| median(runs.iter().map(figure));
         let medians = Run {
@@ -58,8 +65,8 @@ pub fn compare(count: usize) {
         let multiples = runs
             .iter()
             .zip(&floors)
-            .map(|(run, floor)| run.seconds / floor);
-        operator.print(&medians, median(multiples));
+            .map(|(run, floor)| run.seconds / floor.seconds);
+        operator.print(&medians, median(multiples), floor_cpu);
     }
 }
 
@@ -89,7 +96,7 @@ pub fn overload(count: usize) {
 }
 
 impl Operator<'_> {
-    fn run(self, count: usize, floor: f64, in_detail: bool) -> Run {
+    fn run(self, count: usize, floor: Floor, in_detail: bool) -> Run {
         let plane = Plane::start("");
         let ns = Ns::on(&plane);
         match self {
@@ -123,7 +130,7 @@ impl Operator<'_> {
             edit_afterwards: self.median_edit(&ns, count, 15),
             peak_memory: process.peak_memory(),
         };
-        self.print(&run, seconds / floor);
+        self.print(&run, seconds / floor.seconds, floor.cpu);
         if in_detail {
             println!("    idle: {}", idle(&ns, &process));
             drop(process);
@@ -135,16 +142,17 @@ impl Operator<'_> {
         run
     }
 
-    fn print(self, run: &Run, multiple: f64) {
+    fn print(self, run: &Run, multiple: f64, floor_cpu: f64) {
         let label = match self {
             Self::Ours(mode) => format!("{mode:?}"),
             Self::Kro(_) => "kro".into(),
         };
         println!(
-            "  {label}: {:.1} s, {multiple:.2} x the floor, {:.1} s of CPU, {:.2} reads each, \
+            "  {label}: {:.1} s, {multiple:.2} x the floor, {:.1} s of CPU, {:.1} x the floor's, {:.2} reads each, \
              an edit meanwhile {:.0} ms and afterwards {:.0} ms, peak memory {:.1} MiB",
             run.seconds,
             run.cpu,
+            run.cpu / floor_cpu,
             run.reads_each,
             run.edit_meanwhile * 1000.0,
             run.edit_afterwards * 1000.0,

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use crate::measure::{populate, sixteen_at_a_time, with_database};
+use crate::measure::{cpu_of, populate, sixteen_at_a_time, with_database};
 use crate::support::server::Incoming;
 use crate::support::*;
 
@@ -16,6 +16,14 @@ pub struct Recording {
     namespace: String,
     uid: String,
     writes: Vec<Incoming>,
+}
+
+/// What a replay took.
+#[derive(Clone, Copy)]
+pub struct Floor {
+    pub seconds: f64,
+    /// Of the client alone.
+    pub cpu: f64,
 }
 
 impl Recording {
@@ -45,22 +53,25 @@ impl Recording {
         creates.map(|write| serde_json::from_slice(&write.body).unwrap())
     }
 
-    /// Seconds to replay it for so many Applications.
-    pub fn replay(&self, count: usize) -> f64 {
+    /// Replays it for so many Applications.
+    pub fn replay(&self, count: usize) -> Floor {
         let plane = Plane::start("");
         let ns = Ns::on(&plane);
         populate(&ns, count, with_database);
         let applications = ns.list("applications");
         let scripts = applications.iter().map(|it| self.adapted(&it["metadata"]));
         let scripts: Vec<_> = scripts.collect();
-        let began = Instant::now();
+        let (began, cpu_before) = (Instant::now(), cpu_of(std::process::id()));
         sixteen_at_a_time(count, |n| {
             for (method, path, body) in &scripts[n] {
                 let (code, _) = plane.send(&plane.token, method, path, Some(body));
                 assert!(code < 300);
             }
         });
-        began.elapsed().as_secs_f64()
+        Floor {
+            seconds: began.elapsed().as_secs_f64(),
+            cpu: cpu_of(std::process::id()) - cpu_before,
+        }
     }
 
     /// The method, the path and the body of each write, for the Application with this metadata.

@@ -107,7 +107,11 @@ pub fn idle(ns: &Ns, process: &Process) -> String {
 
 /// Seconds, from the kernel's count in hundredths.
 pub fn cpu(process: &Process) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.child.id())).unwrap();
+    cpu_of(process.child.id())
+}
+
+pub fn cpu_of(pid: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let fields: Vec<&str> = stat.split(' ').collect();
     let user: f64 = fields[13].parse().unwrap();
     let system: f64 = fields[14].parse().unwrap();
