@@ -61,7 +61,13 @@ fn the_planner_has_no_io_clock_or_randomness() {
     assert!(files.iter().any(|it| it.ends_with("builtin/volumes.rs")));
     for path in files {
         let mut source = fs::read_to_string(&path).unwrap();
-        for pure in ["crate::api", "crate::objects", "crate::plan"] {
+        for pure in [
+            "crate::api",
+            "crate::objects",
+            "crate::plan",
+            "crate::scan",
+            "crate::text",
+        ] {
             source = source.replace(pure, "");
         }
         for word in IMPURE {
@@ -275,7 +281,7 @@ fn an_invalid_spec_names_its_field_and_no_value() {
         ),
         (
             json!({"database": {"enable": true}, "migrate": {"args": ["a"], "rehearse": true, "rehearsalSecrets": ["API_KEY"]}}),
-            "not those of their keys",
+            "not that of its key",
         ),
         (
             valkey(json!({"disksize": 20})),

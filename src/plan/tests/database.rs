@@ -105,8 +105,8 @@ fn only_a_pod_that_is_outdated_and_not_running_is_replaced() {
         (0, "old", "running", "set"),
         (1, "old", "waiting", "set"),
         (2, "new", "waiting", "set"),
-        (3, "old", "waiting", "other"),
-        (4, "old", "terminated", "set"),
+        (3, "old", "terminated", "set"),
+        (4, "old", "waiting", "other"),
     ];
     for (ordinal, revision, state, owner) in pods {
         let pod = json!({
