@@ -5,7 +5,7 @@ use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{
     ArgAction, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum,
@@ -372,7 +372,8 @@ impl Cli {
     pub fn from_env() -> Self {
         let arguments = std::env::args_os().map(accept_go_spelling);
         let command = Self::command();
-        let matches = command.clone().get_matches_from(arguments);
+        let matches = command.clone().try_get_matches_from(arguments);
+        let matches = matches.unwrap_or_else(|error| point_to_restores(error).exit());
         if let Some(subcommand) = matches.subcommand_name()
             && let Some(flag) = given_flag_of_a_run(&command, &matches)
         {
@@ -409,6 +410,19 @@ fn accept_go_spelling(argument: OsString) -> OsString {
         }
         _ => argument,
     }
+}
+
+/// `restore` is what people type on a bad night, and the nearest name, `history`, is no help.
+fn point_to_restores(mut error: clap::Error) -> clap::Error {
+    const TIP: &str = "`rollback NAME --with-data` goes back to a release's backup, and the field \
+                       database.spec.restore takes any other";
+    let typed = error.get(ContextKind::InvalidSubcommand);
+    if typed == Some(&ContextValue::String("restore".into())) {
+        error.remove(ContextKind::SuggestedSubcommand);
+        let tips = ContextValue::StyledStrs(vec![TIP.into()]);
+        error.insert(ContextKind::Suggested, tips);
+    }
+    error
 }
 
 /// The first flag on the command line that only the default command reads.

@@ -32,7 +32,7 @@ pub fn warning(view: &View, action: &Action) -> Option<String> {
                 "which is empty unless it was used before"
             };
             Some(format!(
-                "the app gets another database, {content}; the present one is kept"
+                "the app gets another database, {content}; the present one is kept, and only it has the latest rows"
             ))
         }
         _ => None,

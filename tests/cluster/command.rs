@@ -124,6 +124,7 @@ fn a_bad_flag_exits_2_with_the_fix() {
         ("-f x.yaml", "--dry-run"),
         ("--exit-code", "--dry-run"),
         ("--once status", "cannot come before"),
+        ("restore shop", "--with-data"),
     ] {
         let arguments: Vec<&str> = arguments.split(' ').collect();
         assert_has(offline(&arguments).exits(2).err, fix);

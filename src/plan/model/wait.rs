@@ -49,8 +49,7 @@ impl Wait {
                     .into()
             }
             Wait::Database(server) => format!(
-                "for the database, since {server} is not ready with its present settings; \
-                 `app-reconciler status -n {namespace}` with the app's name shows its pods"
+                "for the database, since {server} is not ready with its present settings; DatabaseReady says why"
             ),
             Wait::Valkey(server) => format!(
                 "for Valkey, since {server} is not ready with its present settings; ValkeyReady says why"
