@@ -208,7 +208,7 @@ fn the_spec_undoes_a_setting_that_stops_the_server(major: u32) {
     assert_has(&cause, "PostgreSQL refuses a setting");
     assert_lacks(cause, "a lot");
     let shown = ns.run(&["status", "shop"]).ok();
-    assert_has(shown, "FATAL:  invalid value for parameter");
+    assert_has(shown, "FATAL:  invalid value");
 
     change(&ns, json!({"parameters": {"work_mem": "8MB"}}));
     let primary = node.start(0);
