@@ -193,7 +193,7 @@ impl Client {
     ) -> kube::Result<Reply<T>> {
         let body = call
             .body
-            .map(|body| body.to_string().into_bytes())
+            .map(|body| serde_json::to_vec(body).expect("a value serializes"))
             .unwrap_or_default();
         let request = Request::builder()
             .method(&call.method)

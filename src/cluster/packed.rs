@@ -94,7 +94,7 @@ pub struct Packer {
 
 impl Packer {
     pub fn pack(&self, object: &Object) -> Packed {
-        let json = object.json.to_string();
+        let json = serde_json::to_string(&object.json).expect("a value serializes");
         let mut checksum = DefaultHasher::new();
         json.hash(&mut checksum);
         let is_application = object.kind == Kind::Application;

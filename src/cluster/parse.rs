@@ -1,15 +1,13 @@
 //! Reads objects from the server's JSON. It gives no errors, because serde's quote the input.
 
-use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::Deserialize;
+use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::objects::{Kind, Object};
 use crate::scan;
-
-/// A JSON object whose values are not parsed yet.
-type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,33 +47,50 @@ pub fn version_number(version: &str) -> u64 {
     version.parse().unwrap_or_default()
 }
 
-/// Skips `managedFields`, which is half of an object and which an update may leave out.
 pub fn object(kind: Kind, json: &[u8]) -> Option<Object> {
-    let mut fields: Fields = serde_json::from_slice(json).ok()?;
-    let metadata = fields.remove("metadata")?;
-    let mut metadata: Fields = serde_json::from_str(metadata.get()).ok()?;
-    metadata.remove("managedFields");
-
-    let mut json = values(kind, fields)?;
-    json["metadata"] = values(kind, metadata)?;
-    let object = Object::new(kind, json);
-    if object.name().is_empty() {
-        return None;
-    }
-    Some(object)
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let fields = Fields(kind).deserialize(&mut parser).ok()?;
+    parser.end().ok()?;
+    let object = Object::new(kind, fields);
+    (!object.name().is_empty()).then_some(object)
 }
 
-fn values(kind: Kind, fields: Fields) -> Option<Value> {
-    let mut values = Map::new();
-    for (key, raw) in fields {
-        let value = if kind == Kind::Application && key == "spec" {
-            spec_or_null(raw)
-        } else {
-            serde_json::from_str(raw.get()).ok()?
-        };
-        values.insert(key, value);
+/// Reads the fields of an object or of its metadata, in one pass over the text.
+#[derive(Clone, Copy)]
+struct Fields(Kind);
+
+impl<'de> DeserializeSeed<'de> for Fields {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Value, D::Error> {
+        parser.deserialize_map(self)
     }
-    Some(values.into())
+}
+
+impl<'de> Visitor<'de> for Fields {
+    type Value = Value;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut fields = Map::new();
+        while let Some(key) = entries.next_key::<String>()? {
+            let value = match key.as_str() {
+                // It is half of an object, and an update may leave it out.
+                "managedFields" => {
+                    entries.next_value::<IgnoredAny>()?;
+                    continue;
+                }
+                "metadata" => entries.next_value_seed(self)?,
+                "spec" if self.0 == Kind::Application => spec_or_null(entries.next_value()?),
+                _ => entries.next_value()?,
+            };
+            fields.insert(key, value);
+        }
+        Ok(fields.into())
+    }
 }
 
 /// An Application whose spec is too heavy or too deep to be read is still present.

@@ -1,6 +1,7 @@
 //! Carries out the plan for one Application. After a conflict it reads again and plans again, and
 //! never sends the same write twice.
 
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
@@ -343,9 +344,9 @@ pub async fn send(
         let before = action.before.as_ref().expect("a delete has an object");
         return client.delete(namespace, before, version, dry_run).await;
     };
-    let mut object = after.clone();
+    let mut object = Cow::Borrowed(after);
     if action.verb == Verb::Update {
-        object.json["metadata"]["resourceVersion"] = version.into();
+        object.to_mut().json["metadata"]["resourceVersion"] = version.into();
     }
     client.store(&object, action.verb, dry_run).await.map(Some)
 }

@@ -88,13 +88,13 @@ impl Expectation {
     }
 
     pub fn was_asked_otherwise(&self) -> bool {
-        let want = hash(&self.hash_key, &self.object_part(&self.object));
-        self.previous_object().is_some_and(|it| it.want != want)
+        self.previous_object()
+            .is_some_and(|it| it.want != hash(&self.hash_key, &self.object_part(&self.object)))
     }
 
     pub fn were_pods_asked_for(&self) -> bool {
-        let want = hash(&self.hash_key, &self.pods_part(&self.object));
-        self.previous_pods().is_some_and(|it| it.want == want)
+        self.previous_pods()
+            .is_some_and(|it| it.want == hash(&self.hash_key, &self.pods_part(&self.object)))
     }
 
     /// Whether we want other pods than we last wrote, and `live` is still that write. If it is

@@ -45,10 +45,10 @@ pub fn choose(
 
     // With no edit, the record tells the revision, even if the workload was changed or deleted.
     let newest = at(latest);
-    if observed.has_asked_for_pods(&newest) {
-        return newest;
-    }
     if observed.record(&newest.target).is_some() {
+        if observed.has_asked_for_pods(&newest) {
+            return newest;
+        }
         let mut older = (oldest.0..latest.0).rev().map(Revision).map(at);
         if let Some(unedited) = older.find(|it| observed.has_asked_for_pods(it)) {
             return unedited;
