@@ -133,18 +133,24 @@ impl<'a> Job<'a> {
         containers.filter_map(|container| container["name"].as_str())
     }
 
-    /// For a pod whose main container has ended.
+    /// A container that cannot start is no failure, since the kubelet goes on trying.
     fn failure_in(&self, pod: &Object) -> Option<Ending> {
         let state = PodState::of(pod);
-        self.own_containers()
-            .find_map(|name| match state.end_of(name) {
-                Some(end) => (end.exit_code != 0).then(|| Ending::Exit {
-                    container: name.into(),
-                    code: end.exit_code,
-                }),
-                None => diagnosis::is_refused(&state, name)
-                    .then(|| Ending::Other(format!("its container {name} cannot start"))),
+        self.own_containers().find_map(|name| {
+            let code = state.end_of(name)?.exit_code;
+            (code != 0).then(|| Ending::Exit {
+                container: name.into(),
+                code,
             })
+        })
+    }
+
+    /// Whether its main container has ended, and another of its own cannot start.
+    pub fn is_held_up(&self) -> bool {
+        self.pods.iter().map(PodState::of).any(|state| {
+            let is_refused = |name| diagnosis::is_refused(&state, name);
+            state.end_of(self.main_container()).is_some() && self.own_containers().any(is_refused)
+        })
     }
 
     /// A pod whose work is done or has failed, and that another container keeps from ending.

@@ -57,6 +57,9 @@ pub fn clear_way(observed: &Observed, cron_job: &Object, is_outdated: bool) -> I
             intent
                 .children
                 .push(run.delete("it has not started, and is out of date"));
+        } else if is_outdated && run.is_held_up() {
+            let reason = "one of its containers cannot start, and it is out of date";
+            intent.children.push(run.delete(reason));
         } else if let Some(pod) = run.lingering_pod() {
             intent.append(end_sidecars(observed, &run, pod));
         }

@@ -107,14 +107,13 @@ fn a_job_waits_for_its_own_containers_and_for_no_other() {
             code: 1,
         })
     };
-    let cannot_start = State::Failed(Ending::Other("its container upload cannot start".into()));
     for (states, expected) in [
         ([exits(0), runs(), runs()], State::Running),
         ([exits(0), exits(0), runs()], State::Succeeded),
         ([exits(0), exits(0), typo()], State::Succeeded),
         ([exits(0), exits(1), runs()], failed_in("upload")),
         ([exits(1), runs(), runs()], failed_in("web")),
-        ([exits(0), typo(), exits(0)], cannot_start),
+        ([exits(0), typo(), exits(0)], State::Running),
         ([runs(), typo(), runs()], State::Running),
     ] {
         let named = ["web", "upload", "proxy"].iter().zip(&states);
@@ -122,7 +121,9 @@ fn a_job_waits_for_its_own_containers_and_for_no_other() {
             Value::from_iter(named.map(|(name, state)| json!({"name": name, "state": state})));
         let pod = json!({"spec": {"containers": containers}, "status": {"containerStatuses": containers}});
         let pods = [Object::new(Kind::Pod, pod)];
-        assert_eq!(Job::with_pods(&job, &pods).state, expected, "{states:?}");
+        let job = Job::with_pods(&job, &pods);
+        assert_eq!(job.state, expected, "{states:?}");
+        assert_eq!(job.is_held_up(), states[..2] == [exits(0), typo()]);
     }
 }
 
@@ -169,4 +170,34 @@ fn the_retry_of_a_claim_that_a_quota_refuses_leaves_the_backups_alone() {
     world.inputs.failed.clear();
     let targets = Vec::from_iter(world.plan().actions.into_iter().map(|it| it.target));
     assert!(targets.contains(&claim) && !targets.contains(&names::backup("shop")));
+}
+
+#[test]
+fn a_run_whose_second_container_cannot_start_is_not_repeated_and_gives_way_to_the_fix() {
+    let with_upload = |image: &str| {
+        let upload = json!({"name": "upload", "image": image});
+        let template = json!({"spec": {"containers": [{"name": "web"}, upload]}});
+        json!({"cronJobs": [{"name": "report", "schedule": "@daily", "args": ["report"], "template": template}]})
+    };
+    let mut cluster = Cluster::serving(with_upload("upload:typo"));
+    cluster.slow.push(Role::ScheduledJob);
+    cluster.fire(&names::cron_job("shop", "report"));
+    cluster.settle();
+    let mut objects = cluster.unlisted.iter_mut();
+    let pod = objects.find(|it| it.kind == Kind::Pod && it.has_role(Role::ScheduledJob));
+    pod.unwrap().json["status"]["containerStatuses"] = json!([
+        {"name": "web", "state": {"terminated": {"exitCode": 0}}},
+        {"name": "upload", "state": {"waiting": {"reason": "ImagePullBackOff"}}},
+    ]);
+    let run = cluster.unlisted.iter_mut().find(|it| it.kind == Kind::Job);
+    run.unwrap().json["status"]["ready"] = 0.into();
+    assert!(cluster.plan().actions.is_empty());
+
+    cluster.world.edit(&with_upload("upload:1"));
+    let actions = cluster.plan().actions;
+    assert!(
+        actions
+            .iter()
+            .any(|it| it.target.kind == Kind::Job && it.verb == Verb::Delete)
+    );
 }
