@@ -153,10 +153,34 @@ impl Cache {
         if self.families.contains_key(&id) || self.member(&key).is_some() {
             return false;
         }
+        self.mark_passed_over(&id, kind);
+        true
+    }
+
+    /// Lets go of the children of an Application that has moved to another shard.
+    pub fn pass_over(&mut self, id: &AppId) {
+        // It may be back already.
+        if self
+            .families
+            .get(id)
+            .is_some_and(|it| it.application().is_some())
+        {
+            return;
+        }
+        let family = self.families.remove(id).unwrap_or_default();
+        for member in family.members.keys() {
+            self.mark_passed_over(id, member.kind);
+            self.entries.remove(&Key {
+                namespace: id.namespace.clone(),
+                target: member.clone(),
+            });
+        }
+    }
+
+    fn mark_passed_over(&self, id: &AppId, kind: Kind) {
         let mut passed_over = self.passed_over.borrow_mut();
         let mark = passed_over.hasher().hash_one((id, kind));
         passed_over.insert(mark);
-        true
     }
 
     /// The kinds of which the family may have members that are not held.
@@ -498,6 +522,27 @@ mod tests {
         cache.catch_up(&id, Kind::Secret, &[child]);
         assert_eq!(cache.families[&id].members.len(), 1);
         assert!(cache.kinds_passed_over(&id).is_empty());
+    }
+
+    #[test]
+    fn a_shard_lets_go_of_the_children_of_an_application_that_has_left_it() {
+        let mut child = app("a-connection", "2", 1);
+        child.kind = Kind::Secret;
+        child.json["metadata"]["labels"] =
+            json!({names::MANAGED_BY: names::PROGRAM, names::INSTANCE: "a"});
+        let id = AppId::new("ns", "a");
+        let mut cache = Cache::new(true);
+        cache.put(&app("a", "1", 2));
+        cache.put(&child);
+        cache.pass_over(&id);
+        assert_eq!(cache.families[&id].members.len(), 2);
+
+        cache.remove(&app("a", "1", 3));
+        cache.pass_over(&id);
+        assert!(cache.families.is_empty());
+        assert_eq!(cache.kinds_passed_over(&id), [Kind::Secret]);
+        cache.catch_up(&id, Kind::Secret, &[child]);
+        assert_eq!(cache.families[&id].members.len(), 1);
     }
 
     #[test]

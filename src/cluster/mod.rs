@@ -119,7 +119,11 @@ impl Cluster {
         let object = self.client.get(namespace, target).await?;
         self.learn(namespace, target, object.as_ref(), asked);
         match object {
-            Some(object) if !self.scope.selects(&object) => Err(Error::NotSelected),
+            Some(object) if !self.scope.selects(&object) => {
+                let id = AppId::new(namespace, object.name());
+                self.cache.borrow_mut().pass_over(&id);
+                Err(Error::NotSelected)
+            }
             object => Ok(object),
         }
     }
