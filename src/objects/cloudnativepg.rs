@@ -10,15 +10,13 @@ use super::names;
 pub const HEALTHY: &str = "Cluster in healthy state";
 pub const NO_DISK_SPACE: &str = "Not enough disk space";
 /// The phases that the operator does not leave by itself, by a part of their text.
-const STUCK: [&str; 9] = [
+const STUCK: [&str; 7] = [
     NO_DISK_SPACE,
     "Waiting for user action",
     "unknown plugin",
-    "error while interacting with plugins",
     "invalid image catalog",
     "needs manual intervention",
     "missing architecture binary",
-    "Unable to create required cluster objects",
     "Invalid cluster definition",
 ];
 
