@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::cluster::packed::{Packed, Packer};
-use crate::cluster::parse::{self, version_number};
+use crate::cluster::parse::{Identity, version_number};
 use crate::cluster::requests::List;
 use crate::cluster::snapshot::{Family, Snapshot};
 use crate::objects::{AppId, Kind, Object, Ref};
@@ -30,6 +30,13 @@ impl Key {
         Self {
             namespace: object.namespace().into(),
             target: object.to_ref(),
+        }
+    }
+
+    fn of_item(kind: Kind, item: &Identity) -> Self {
+        Self {
+            namespace: item.namespace.clone(),
+            target: Ref::new(kind, &item.name),
         }
     }
 }
@@ -57,10 +64,6 @@ impl Sighting {
             version: version_number(object.version()),
             content,
         }
-    }
-
-    pub fn version(&self) -> u64 {
-        self.version
     }
 
     pub fn is_news(&self) -> bool {
@@ -138,18 +141,15 @@ impl Cache {
     }
 
     /// Whether an item of a list or a watch is another shard's child.
-    pub fn passes_over(&self, kind: Kind, json: &str) -> bool {
+    pub fn passes_over(&self, kind: Kind, item: &Identity) -> bool {
         if !self.is_shard || kind == Kind::Application {
             return false;
         }
-        let Some(item) = parse::identity(json) else {
-            return false;
-        };
-        let id = AppId::new(&item.namespace, &item.labels.instance.unwrap_or_default());
-        let key = Key {
-            namespace: item.namespace,
-            target: Ref::new(kind, item.name),
-        };
+        let family = item.labels.instance.as_deref().unwrap_or_default();
+        let (id, key) = (
+            AppId::new(&item.namespace, family),
+            Key::of_item(kind, item),
+        );
         if self.families.contains_key(&id) || self.member(&key).is_some() {
             return false;
         }
@@ -202,13 +202,9 @@ impl Cache {
 
     /// A sighting that needs only the object's metadata, which was requested at `asked`. There is
     /// one if that very version is held, or if a later one has arrived since.
-    pub fn sight_if_known(&self, kind: Kind, json: &str, asked: Instant) -> Option<Sighting> {
-        let item = parse::identity(json)?;
+    pub fn sight_if_known(&self, kind: Kind, item: &Identity, asked: Instant) -> Option<Sighting> {
         let version = item.resource_version.parse().ok()?;
-        let key = Key {
-            namespace: item.namespace,
-            target: Ref::new(kind, item.name),
-        };
+        let key = Key::of_item(kind, item);
         let held = self.entries.get(&key).filter(|held| held.is_member())?;
         let is_overtaken = held.version > version && held.seen >= asked;
         (held.version == version || is_overtaken).then_some(Sighting {
@@ -420,6 +416,10 @@ mod tests {
         Object::new(Kind::Application, json!({"metadata": metadata}))
     }
 
+    fn identity(object: &Object) -> Identity {
+        serde_json::from_value(object.json["metadata"].clone()).unwrap()
+    }
+
     fn versions(cache: &Cache) -> Vec<&str> {
         cache
             .families
@@ -508,12 +508,12 @@ mod tests {
         let mut child = app("a-connection", "2", 1);
         child.kind = Kind::Secret;
         child.json["metadata"]["labels"] = labels;
-        let (json, id) = (child.json.to_string(), AppId::new("ns", "a"));
+        let (item, id) = (identity(&child), AppId::new("ns", "a"));
 
         let mut cache = Cache::new(true);
-        assert!(cache.passes_over(Kind::Secret, &json));
+        assert!(cache.passes_over(Kind::Secret, &item));
         cache.put(&app("a", "1", 2));
-        assert!(!cache.passes_over(Kind::Secret, &json));
+        assert!(!cache.passes_over(Kind::Secret, &item));
         assert_eq!(cache.kinds_passed_over(&id), [Kind::Secret]);
 
         let mut deleted = child.clone();
@@ -556,8 +556,8 @@ mod tests {
             (9, later(), false),
             (11, before, false),
         ] {
-            let json = app("a", "1", version).json.to_string();
-            let sighting = cache.sight_if_known(Kind::Application, &json, asked);
+            let item = identity(&app("a", "1", version));
+            let sighting = cache.sight_if_known(Kind::Application, &item, asked);
             assert_eq!(sighting.is_some(), is_known, "{version}");
         }
     }

@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 
 use futures::{AsyncBufRead, AsyncBufReadExt, TryStreamExt};
 use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tokio::time::timeout_at;
 
 use super::cache::Cache;
 use super::client::server_error;
+use super::parse::Identity;
 use super::{Client, Cluster, Query, parse, requests};
 use crate::error::Result;
 use crate::objects::{Kind, Object};
@@ -42,14 +42,6 @@ pub struct Changes<'a> {
     lines: Box<dyn AsyncBufRead + Unpin>,
 }
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    #[serde(rename = "type")]
-    type_: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 impl<'a> Changes<'a> {
     /// Asks for the changes after `version`.
     pub async fn open(cluster: &'a Cluster, query: &Query<'_>, version: &str) -> Result<Self> {
@@ -74,13 +66,8 @@ impl<'a> Changes<'a> {
     pub async fn next(&mut self) -> Result<Option<Change>> {
         // A watch that is behind may run late, for as long as it keeps arriving.
         let expected = (self.opened + TERM).max(Instant::now());
-        let mut line = Vec::new();
-        match timeout_at(
-            (expected + GRACE).into(),
-            self.lines.read_until(b'\n', &mut line),
-        )
-        .await
-        {
+        let mut line = String::new();
+        match timeout_at((expected + GRACE).into(), self.lines.read_line(&mut line)).await {
             Ok(Ok(0)) => Ok(None),
             Ok(Ok(_)) => self.parse(&line).map(Some),
             Ok(Err(error)) => Err(self.client.explain(&kube::Error::ReadEvents(error))),
@@ -93,31 +80,34 @@ impl<'a> Changes<'a> {
         (TERM..TERM + PUNCTUAL).contains(&self.opened.elapsed())
     }
 
-    fn known(&self, json: &str) -> Option<Change> {
+    fn known(&self, line: &str) -> Option<Change> {
         let cache = self.cache.borrow();
-        if cache.passes_over(self.kind, json) {
-            return parse::identity(json).map(|it| Change::Known(it.resource_version));
-        }
-        let sighting = cache.sight_if_known(self.kind, json, self.opened)?;
-        Some(Change::Known(sighting.version().to_string()))
+        let item: Identity = parse::field(line, &["object", "metadata"])?;
+        let is_known = cache.passes_over(self.kind, &item)
+            || cache
+                .sight_if_known(self.kind, &item, self.opened)
+                .is_some();
+        is_known.then_some(Change::Known(item.resource_version))
     }
 
-    fn parse(&self, line: &[u8]) -> Result<Change> {
-        let unreadable = || self.client.unreadable();
-        let line: Line = serde_json::from_slice(line).map_err(|_| unreadable())?;
-        let json = line.object.get();
-        let object = || parse::object(self.kind, json.as_bytes());
-        let change = match line.type_ {
-            "ADDED" | "MODIFIED" => self.known(json).or_else(|| object().map(Change::Stored)),
-            "DELETED" => object().map(Change::Deleted),
-            "BOOKMARK" => parse::version(json).map(Change::Bookmark),
-            "ERROR" => {
-                let status: serde_json::Value = serde_json::from_str(json).unwrap_or_default();
+    fn parse(&self, line: &str) -> Result<Change> {
+        let object = || {
+            let json: &RawValue = parse::field(line, &["object"])?;
+            parse::object(self.kind, json.get().as_bytes())
+        };
+        let change = match parse::field(line, &["type"]) {
+            Some("ADDED" | "MODIFIED") => self.known(line).or_else(|| object().map(Change::Stored)),
+            Some("DELETED") => object().map(Change::Deleted),
+            Some("BOOKMARK") => {
+                parse::field(line, &["object", "metadata", "resourceVersion"]).map(Change::Bookmark)
+            }
+            Some("ERROR") => {
+                let status: Value = parse::field(line, &["object"]).unwrap_or_default();
                 let code = status["code"].as_u64().and_then(|it| it.try_into().ok());
                 return Err(server_error(code.unwrap_or(500), &status, None));
             }
             _ => None,
         };
-        change.ok_or_else(unreadable)
+        change.ok_or_else(|| self.client.unreadable())
     }
 }

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::cache::Sighting;
+use super::parse::Identity;
 use super::requests::List;
 use super::scope::Collection;
 use super::{Cluster, Part, Query, parse};
 use crate::error::Result;
-use crate::objects::Kind;
 
 /// How a list went.
 #[derive(Clone)]
@@ -84,7 +84,7 @@ impl<'a> Lister<'a> {
         cache
             .borrow_mut()
             .start_over(query.kind, query.namespace, asked);
-        let sight = |json: &str| {
+        let sight = |_: &Identity, json: &str| {
             let object = parse::object(query.kind, json.as_bytes())?;
             Some(cache.borrow().sight_by_content(&object))
         };
@@ -114,7 +114,8 @@ impl<'a> Lister<'a> {
             ..query.clone()
         };
         let cache = &self.cluster.cache;
-        let look_up = |json: &str| Some(cache.borrow().sight_if_known(query.kind, json, asked));
+        let look_up =
+            |item: &Identity, _: &str| Some(cache.borrow().sight_if_known(query.kind, item, asked));
         let List { version, items } = self.list_ours(&metadata_query, look_up).await?;
 
         let all_cached: Option<Vec<Sighting>> = items.into_iter().collect();
@@ -124,8 +125,13 @@ impl<'a> Lister<'a> {
         }
     }
 
+    /// Parses only the items whose version is new.
     async fn list_in_full(&self, query: &Query<'_>, asked: Instant) -> Result<List<Sighting>> {
-        let sight = |json: &str| self.sight(query.kind, json, asked);
+        let sight = |item: &Identity, json: &str| {
+            let cache = self.cluster.cache.borrow();
+            let known = cache.sight_if_known(query.kind, item, asked);
+            known.or_else(|| Some(cache.sight(&parse::object(query.kind, json.as_bytes())?)))
+        };
         self.list_ours(query, sight).await
     }
 
@@ -133,26 +139,17 @@ impl<'a> Lister<'a> {
     async fn list_ours<T>(
         &self,
         query: &Query<'_>,
-        read: impl Fn(&str) -> Option<T>,
+        read: impl Fn(&Identity, &str) -> Option<T>,
     ) -> Result<List<T>> {
         let read_if_ours = |json: &str| {
-            if self.cluster.cache.borrow().passes_over(query.kind, json) {
+            let item = parse::identity(json)?;
+            if self.cluster.cache.borrow().passes_over(query.kind, &item) {
                 return Some(None);
             }
-            read(json).map(|item| Some(Box::new(item)))
+            read(&item, json).map(|read| Some(Box::new(read)))
         };
         let List { version, items } = self.cluster.client.list_with(query, read_if_ours).await?;
         let items = items.into_iter().flatten().map(|item| *item).collect();
         Ok(List { version, items })
-    }
-
-    /// Reads one item of a list, in full only if its version is new. None if it cannot be read.
-    fn sight(&self, kind: Kind, json: &str, asked: Instant) -> Option<Sighting> {
-        let cache = self.cluster.cache.borrow();
-        if let Some(known) = cache.sight_if_known(kind, json, asked) {
-            return Some(known);
-        }
-        let object = parse::object(kind, json.as_bytes())?;
-        Some(cache.sight(&object))
     }
 }

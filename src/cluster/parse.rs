@@ -25,21 +25,57 @@ pub struct Labels {
     pub instance: Option<String>,
 }
 
-/// Which object, and which version of it, without the cost of parsing the rest.
+/// Which object, and which version of it, without the cost of reading the rest.
 pub fn identity(json: &str) -> Option<Identity> {
-    #[derive(Deserialize)]
-    struct Item {
-        metadata: Identity,
-    }
-    let item: Item = serde_json::from_str(json).ok()?;
-    Some(item.metadata)
+    field(json, &["metadata"])
 }
 
-/// The version in a bookmark, which has no name.
-pub fn version(json: &str) -> Option<String> {
-    let bookmark: Value = serde_json::from_str(json).ok()?;
-    let version = bookmark["metadata"]["resourceVersion"].as_str()?;
-    Some(version.into())
+/// The value that these keys lead to. What follows it is neither read nor checked.
+pub fn field<'a, T: Deserialize<'a>>(json: &'a str, keys: &[&str]) -> Option<T> {
+    let mut found = None;
+    let search = Search {
+        keys,
+        found: &mut found,
+    };
+    // To stop before the end is an error to serde.
+    let _ = search.deserialize(&mut serde_json::Deserializer::from_str(json));
+    found
+}
+
+struct Search<'a, T> {
+    keys: &'a [&'a str],
+    found: &'a mut Option<T>,
+}
+
+impl<'de, T: Deserialize<'de>> DeserializeSeed<'de> for Search<'_, T> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
+        if !self.keys.is_empty() {
+            return parser.deserialize_map(self);
+        }
+        *self.found = Some(T::deserialize(parser)?);
+        Ok(())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Search<'_, T> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<(), A::Error> {
+        while let Some(key) = entries.next_key::<&str>()? {
+            if key == self.keys[0] {
+                let keys = &self.keys[1..];
+                return entries.next_value_seed(Search { keys, ..self });
+            }
+            entries.next_value::<IgnoredAny>()?;
+        }
+        Ok(())
+    }
 }
 
 /// A version as something to compare. It grows with every write, until etcd is restored.
@@ -99,4 +135,23 @@ fn spec_or_null(raw: &RawValue) -> Value {
         return Value::Null;
     }
     serde_json::from_str(raw.get()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_once_it_is_whole_whatever_follows() {
+        for (json, expected) in [
+            (r#"{"x": {"b": 1}, "a": {"x": [], "b": 22}}"#, Some(22)),
+            (r#"{"a": {"b": 22, cut short"#, Some(22)),
+            (r#"{"a": {"b": "text"}}"#, None),
+            (r#"{"a": {}, "b": 22}"#, None),
+            (r#"{"a": [22]}"#, None),
+            (r#"{"a": {"b"#, None),
+        ] {
+            assert_eq!(field(json, &["a", "b"]), expected, "{json}");
+        }
+    }
 }
