@@ -5,12 +5,21 @@
 //! stored (`got`), and a child is written again only when one of them no longer holds. The pod
 //! template has a pair of its own, so that scaling never touches it.
 
-use serde_json::{Map, Value};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use super::metadata;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::metadata::{self, OwnPart};
 use crate::api::{Hashes, Record};
 use crate::objects::{Hidden, Object, remove, set};
 use crate::plan::model::hash;
+
+/// The parts borrow from their object, since each plan hashes every child. Their JSON is stored as
+/// a hash, and so must not change.
+type ObjectPart<'a> = (OwnPart<'a>, BTreeMap<String, &'a Value>);
+type PodsPart<'a> = (OwnPart<'a>, Option<BTreeMap<&'a str, Cow<'a, Value>>>);
 
 /// Why a child has to be written. Later variants are the better explanation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -160,7 +169,7 @@ impl Expectation {
         of_kind.map(String::from).chain(of_child)
     }
 
-    fn hashes(&self, wanted: &Value, stored: &Value) -> Hashes {
+    fn hashes<T: Serialize + PartialEq>(&self, wanted: &T, stored: &T) -> Hashes {
         let want = hash(&self.hash_key, wanted);
         // Comparing is far cheaper than hashing.
         let got = if wanted == stored {
@@ -172,25 +181,36 @@ impl Expectation {
     }
 
     /// What is ours in an object, besides its pod template.
-    fn object_part(&self, object: &Object) -> Value {
+    fn object_part<'a>(&self, object: &'a Object) -> ObjectPart<'a> {
         let metadata = metadata::own_part(object.at("/metadata"), self.object.at("/metadata"));
-        let fields: Map<String, Value> = self
-            .own_fields()
-            .map(|field| (field.clone(), object.at(&field).clone()))
-            .collect();
-        Value::Array(vec![metadata, fields.into()])
+        let fields = self.own_fields().map(|field| {
+            let value = object.at(&field);
+            (field, value)
+        });
+        (metadata, fields.collect())
     }
 
     /// What is ours in an object's pod template: all but other people's labels and annotations.
-    fn pods_part(&self, object: &Object) -> Value {
-        let mut template = object.pod_template().clone();
-        let wanted = self.object.pod_template();
+    fn pods_part<'a>(&self, object: &'a Object) -> PodsPart<'a> {
+        let (template, wanted) = (object.pod_template(), self.object.pod_template());
         let metadata = metadata::own_part(&template["metadata"], &wanted["metadata"]);
-        remove(&mut template, "/metadata/labels");
-        remove(&mut template, "/metadata/annotations");
-        remove(&mut template, "/metadata/creationTimestamp");
-        Value::Array(vec![metadata, template])
+        let rest = template.as_object().map(|fields| {
+            let field = |(key, value): (&'a String, &'a Value)| match key.as_str() {
+                "metadata" => ("metadata", Cow::Owned(other_metadata(value))),
+                key => (key, Cow::Borrowed(value)),
+            };
+            fields.iter().map(field).collect()
+        });
+        (metadata, rest)
     }
+}
+
+fn other_metadata(metadata: &Value) -> Value {
+    let mut rest = metadata.clone();
+    for field in ["/labels", "/annotations", "/creationTimestamp"] {
+        remove(&mut rest, field);
+    }
+    rest
 }
 
 fn in_spec(field: &str) -> String {

@@ -3,9 +3,14 @@
 //! The keys that came from the spec are listed in two annotations on the object itself. So a key
 //! can leave with the spec while other people's stay, and the list is never out of step with them.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Map, Value};
 
 use crate::objects::{entries, names, set};
+
+/// Labels, and then annotations.
+pub type OwnPart<'a> = [BTreeMap<&'a String, &'a Value>; 2];
 
 #[derive(Clone, Copy)]
 enum Group {
@@ -77,15 +82,12 @@ pub fn list_own_keys(metadata: &mut Value) {
 }
 
 /// The labels and annotations in `metadata` that count for drift, given the `wanted` metadata.
-pub fn own_part(metadata: &Value, wanted: &Value) -> Value {
-    let own = |group: Group| {
-        let is_ours = |key: &str| !wanted[group.field()][key].is_null() || group.is_reserved(key);
-        to_map(group.of(metadata).filter(|(key, _)| is_ours(key)))
-    };
-    Value::Array(vec![
-        own(Group::Labels).into(),
-        own(Group::Annotations).into(),
-    ])
+pub fn own_part<'a>(metadata: &'a Value, wanted: &Value) -> OwnPart<'a> {
+    [Group::Labels, Group::Annotations].map(|group| {
+        let wanted = &wanted[group.field()];
+        let is_ours = |key: &str| !wanted[key].is_null() || group.is_reserved(key);
+        group.of(metadata).filter(|(key, _)| is_ours(key)).collect()
+    })
 }
 
 /// Replaces our labels and annotations in `live`, and keeps everyone else's.
@@ -96,13 +98,10 @@ pub fn merge(live: &mut Value, wanted: &Value) {
         let listed: Vec<&str> = list.unwrap_or_default().split(',').collect();
         let is_ours = |key: &str| listed.contains(&key) || group.is_reserved(key);
         let others = group.of(&before).filter(|(key, _)| !is_ours(key));
-        let merged = to_map(others.chain(group.of(wanted)));
+        let merged = others.chain(group.of(wanted));
+        let merged: Map<_, _> = merged
+            .map(|(key, value)| (key.clone(), value.clone()))
+            .collect();
         set(live, group.field(), merged.into());
     }
-}
-
-fn to_map<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> Map<String, Value> {
-    entries
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
 }

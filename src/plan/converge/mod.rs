@@ -24,6 +24,7 @@ pub use shield::shield_existing_data;
 use crate::api::{Notice, NoticeReason, Reason, Record};
 use crate::objects::{Kind, Object, Ref, Verb, entries, set};
 use crate::plan::model::{Child, Desired, Intent, Observed, Ownership, Problem, Unavailable};
+use drift::Expectation;
 use step::Step;
 
 pub struct Converged {
@@ -62,40 +63,41 @@ impl Observed<'_> {
 
     /// Whether the child is as desired already, and needs no write.
     pub fn is_in_place(&self, desired: &Desired) -> bool {
-        matches!(step::decide(self, desired), Step::InPlace(_))
+        matches!(step::decide(self, desired.clone()), Step::InPlace(_))
     }
 
     /// Whether our last recorded write asked for something else, apart from the pod template.
     pub fn has_asked_otherwise(&self, desired: &Desired) -> bool {
-        step::expectation(self, desired).was_asked_otherwise()
+        self.expectation(desired).was_asked_otherwise()
     }
 
     /// Whether our last recorded write asked for this very pod template.
     pub fn has_asked_for_pods(&self, desired: &Desired) -> bool {
-        step::expectation(self, desired).were_pods_asked_for()
+        self.expectation(desired).were_pods_asked_for()
     }
 
     /// Whether applying this leaves the pods of a workload of ours alone.
     pub fn has_these_pods(&self, desired: &Desired) -> bool {
         let live = self.ownership(&desired.target).live();
-        live.is_some_and(|live| step::expectation(self, desired).keeps_pods_of(live))
+        live.is_some_and(|live| self.expectation(desired).keeps_pods_of(live))
     }
 
     /// Whether it is certain that applying this gives a workload of ours another pod template.
     pub fn will_change_pods(&self, desired: &Desired) -> bool {
         let live = self.own(&desired.target);
-        live.is_some_and(|live| step::expectation(self, desired).changes_pods_of(live))
+        live.is_some_and(|live| self.expectation(desired).changes_pods_of(live))
     }
 
     /// Whether a child is still just what a webhook made of our last write to it.
     pub fn is_as_rewritten(&self, desired: &Desired) -> bool {
         let live = self.own(&desired.target);
-        live.is_some_and(|live| step::expectation(self, desired).is_as_rewritten(live))
+        live.is_some_and(|live| self.expectation(desired).is_as_rewritten(live))
+    }
+
+    fn expectation(&self, desired: &Desired) -> Expectation {
+        step::expectation(self, desired.clone())
     }
 }
-
-/// Objects as the actions so far leave them. None is deleted.
-type Drafts = BTreeMap<Ref, Option<Object>>;
 
 struct Engine<'a> {
     observed: &'a Observed<'a>,
@@ -105,7 +107,6 @@ struct Engine<'a> {
     /// Children that the spec calls for, whether or not they can be written now.
     kept: BTreeSet<Ref>,
     retiring: BTreeMap<Ref, Retiring>,
-    drafts: Drafts,
     /// The records of the children that were found as they should be.
     in_place: BTreeMap<Ref, Record>,
     is_past_a_checkpoint: bool,
@@ -124,7 +125,6 @@ impl<'a> Engine<'a> {
             said: Intent::default(),
             kept: BTreeSet::new(),
             retiring: BTreeMap::new(),
-            drafts: Drafts::new(),
             in_place: BTreeMap::new(),
             is_past_a_checkpoint: false,
         };
@@ -144,8 +144,8 @@ impl<'a> Engine<'a> {
 
     fn take(&mut self, child: Child) {
         match child {
-            Child::Apply(desired) => self.go(step::decide(self.observed, &desired), desired),
-            Child::Run(desired) => self.go(step::replace(self.observed, &desired), desired),
+            Child::Apply(desired) => self.go(step::decide, desired),
+            Child::Run(desired) => self.go(step::replace, desired),
             Child::CreateOnce { desired, reason } => self.create_once(&desired, reason),
             Child::Fill { desired, reason } => self.fill(&desired, reason),
             Child::Hold(target) => self.hold(&target),
@@ -174,14 +174,15 @@ impl<'a> Engine<'a> {
         }
     }
 
-    fn go(&mut self, step: Step, desired: Desired) {
-        match step {
+    fn go(&mut self, decide: fn(&Observed, Desired) -> Step, mut desired: Desired) {
+        let (target, hint) = (desired.target.clone(), desired.hint.take());
+        match decide(self.observed, desired) {
             Step::InPlace(record) => {
-                self.in_place.insert(desired.target, record);
+                self.in_place.insert(target, record);
             }
             Step::Write(actions) => {
                 for action in actions {
-                    self.act_with_hint(action, desired.hint.as_deref());
+                    self.act_with_hint(action, hint.as_deref());
                 }
             }
             Step::Blocked(problem) => self.report(problem),
@@ -191,7 +192,10 @@ impl<'a> Engine<'a> {
     fn create_once(&mut self, desired: &Desired, reason: &str) {
         match self.observed.ownership(&desired.target) {
             Ownership::Absent => {
-                let object = step::owned(self.observed, step::labelled(self.observed, desired));
+                let object = step::owned(
+                    self.observed,
+                    step::labelled(self.observed, desired.clone()),
+                );
                 self.act_with_hint(Action::create(object, reason), desired.hint.as_deref());
             }
             Ownership::Blocked(problem) => self.report(problem),
@@ -206,8 +210,8 @@ impl<'a> Engine<'a> {
         if !live.owners().is_empty() {
             return self.refuse(&desired.target);
         }
-        let before = draft_or_live(self.observed, &self.drafts, &desired.target).unwrap_or(live);
-        let wanted = step::labelled(self.observed, desired);
+        let before = draft_or_live(self.observed, &self.actions, &desired.target).unwrap_or(live);
+        let wanted = step::labelled(self.observed, desired.clone());
         let mut after = before.clone();
         for (key, value) in entries(wanted.at("/metadata/labels")) {
             after.json["metadata"]["labels"][key] = value.clone();
@@ -227,7 +231,7 @@ impl<'a> Engine<'a> {
         match self.observed.ownership(target) {
             Ownership::Blocked(problem) => self.report(problem),
             Ownership::Takeable { live, reason } if live.kind == Kind::Job => {
-                if !self.drafts.contains_key(target) {
+                if last_action_on(&self.actions, target).is_none() {
                     let owned = step::owned(self.observed, live.clone());
                     self.act(Action::update(live, owned, reason));
                 }
@@ -238,7 +242,7 @@ impl<'a> Engine<'a> {
 
     /// An edit goes on top of this plan's earlier changes to the object.
     fn edit(&mut self, target: &Ref, patch: &Value, reason: &'static str) {
-        let Some(before) = draft_or_live(self.observed, &self.drafts, target) else {
+        let Some(before) = draft_or_live(self.observed, &self.actions, target) else {
             return;
         };
         if before.kind != Kind::Application && !self.observed.is_of_the_family(before) {
@@ -253,10 +257,9 @@ impl<'a> Engine<'a> {
             set(metadata, group, values);
         }
         // An object that this plan makes can be made with the edit.
-        let last = self.actions.iter_mut().rfind(|it| it.target == *target);
-        if let Some(create) = last.filter(|it| it.verb == Verb::Create) {
-            create.after = Some(after.clone());
-            self.drafts.insert(target.clone(), Some(after));
+        let last = self.actions.iter().rposition(|it| it.target == *target);
+        if let Some(create) = last.filter(|it| self.actions[*it].verb == Verb::Create) {
+            self.actions[create].after = Some(after);
             return;
         }
         self.act(Action {
@@ -297,7 +300,8 @@ impl<'a> Engine<'a> {
     fn prune(&mut self) {
         for child in prune::unwanted(self.observed, &self.kept) {
             let target = child.to_ref();
-            let is_deleted_already = self.drafts.get(&target) == Some(&None);
+            let is_deleted_already =
+                last_action_on(&self.actions, &target).is_some_and(|it| it.after.is_none());
             if !is_deleted_already && !self.is_needed(&target) {
                 self.act(Action::delete(child, "it left the spec"));
             }
@@ -315,8 +319,8 @@ impl<'a> Engine<'a> {
     fn is_needed(&mut self, target: &Ref) -> bool {
         let retiring = self.retiring.get(target);
         let user = match retiring {
-            Some(it) => prune::client_of(self.observed, &self.drafts, &it.used_through),
-            None => prune::user_of(self.observed, &self.drafts, target),
+            Some(it) => prune::client_of(self.observed, &self.actions, &it.used_through),
+            None => prune::user_of(self.observed, &self.actions, target),
         };
         let Some(user) = user else {
             return false;
@@ -353,8 +357,7 @@ impl<'a> Engine<'a> {
         }
         action.needs_status |= self.is_past_a_checkpoint && action.verb != Verb::Create;
         shield::add_to(&mut action);
-        self.drafts
-            .insert(action.target.clone(), action.after.clone());
+
         self.actions.push(action);
     }
 
@@ -395,13 +398,18 @@ impl<'a> Engine<'a> {
     }
 }
 
+fn last_action_on<'a>(actions: &'a [Action], target: &Ref) -> Option<&'a Action> {
+    actions.iter().rfind(|action| action.target == *target)
+}
+
+/// The object as the actions so far leave it.
 fn draft_or_live<'a>(
     observed: &Observed<'a>,
-    drafts: &'a Drafts,
+    actions: &'a [Action],
     target: &Ref,
 ) -> Option<&'a Object> {
-    match drafts.get(target) {
-        Some(draft) => draft.as_ref(),
+    match last_action_on(actions, target) {
+        Some(action) => action.after.as_ref(),
         None => observed.known(target),
     }
 }

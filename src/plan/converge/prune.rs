@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Drafts, draft_or_live};
+use super::{Action, draft_or_live};
 use crate::objects::{JobState, Kind, Object, Ref, Rollout};
 use crate::plan::model::{Observed, pod};
 
@@ -20,24 +20,30 @@ pub fn unwanted<'a>(observed: &Observed<'a>, kept: &BTreeSet<Ref>) -> Vec<&'a Ob
 }
 
 /// A workload whose pods need the ConfigMap or Secret `target`, if there is one.
-pub fn user_of(observed: &Observed, drafts: &Drafts, target: &Ref) -> Option<Ref> {
+pub fn user_of(observed: &Observed, actions: &[Action], target: &Ref) -> Option<Ref> {
     let names_it = |workload: &Object| pod::names_in(workload.pod_template()).contains(target);
-    find_user(observed, drafts, target, |_| true, &names_it)
+    find_user(observed, actions, target, |_| true, &names_it)
 }
 
 /// A workload of the user's code that we have bound to a service through the Secret `target`. What
 /// the user's own template names does not keep a service running.
-pub fn client_of(observed: &Observed, drafts: &Drafts, target: &Ref) -> Option<Ref> {
+pub fn client_of(observed: &Observed, actions: &[Action], target: &Ref) -> Option<Ref> {
     let is_bound =
         |workload: &Object| pod::env_sources(workload.pod_template()).any(|it| it == *target);
-    find_user(observed, drafts, target, Object::runs_users_code, &is_bound)
+    find_user(
+        observed,
+        actions,
+        target,
+        Object::runs_users_code,
+        &is_bound,
+    )
 }
 
 /// A workload needs `target` if its template names it, if serving pods of an earlier template
 /// still may, or if an unfinished run of it does.
 fn find_user(
     observed: &Observed,
-    drafts: &Drafts,
+    actions: &[Action],
     target: &Ref,
     counts: fn(&Object) -> bool,
     names_it: &dyn Fn(&Object) -> bool,
@@ -46,9 +52,9 @@ fn find_user(
         return None;
     }
     let mut known: BTreeSet<Ref> = observed.all_known().map(Object::to_ref).collect();
-    known.extend(drafts.keys().cloned());
+    known.extend(actions.iter().map(|action| action.target.clone()));
     let workloads = known.iter().filter(|it| it.kind.is_workload());
-    let planned = workloads.filter_map(|it| draft_or_live(observed, drafts, it));
+    let planned = workloads.filter_map(|it| draft_or_live(observed, actions, it));
     let planned: Vec<&Object> = planned
         .filter(|it| counts(it) && may_start_pods(it))
         .collect();

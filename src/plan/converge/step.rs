@@ -16,14 +16,15 @@ pub enum Step {
     Blocked(Problem),
 }
 
-pub fn decide(observed: &Observed, desired: &Desired) -> Step {
+pub fn decide(observed: &Observed, desired: Desired) -> Step {
+    let target = &desired.target.clone();
     let expected = expectation(observed, desired);
     let create = |reason: &str| Action::create(owned(observed, expected.object.clone()), reason);
-    let mut actions = match observed.ownership(&desired.target) {
+    let mut actions = match observed.ownership(target) {
         Ownership::Blocked(problem) => return Step::Blocked(problem),
         Ownership::Absent => {
-            let was_there = observed.record(&desired.target).is_some();
-            let is_gone = observed.known(&desired.target).is_none();
+            let was_there = observed.record(target).is_some();
+            let is_gone = observed.known(target).is_none();
             let reason = if was_there && is_gone {
                 "it was deleted"
             } else {
@@ -46,8 +47,8 @@ pub fn decide(observed: &Observed, desired: &Desired) -> Step {
                 return Step::InPlace(record);
             };
             let undoes_drift = correction.cause == Cause::Drifted;
-            if undoes_drift && let Some(contest) = observed.inputs.contested.get(&desired.target) {
-                return Step::Blocked(contested(&desired.target, contest));
+            if undoes_drift && let Some(contest) = observed.inputs.contested.get(target) {
+                return Step::Blocked(contested(target, contest));
             }
             let reason = explain(observed, correction.cause);
             match live.kind.row().rewrite {
@@ -66,7 +67,7 @@ pub fn decide(observed: &Observed, desired: &Desired) -> Step {
 }
 
 /// What it takes to have a new object as desired, whatever is there.
-pub fn replace(observed: &Observed, desired: &Desired) -> Step {
+pub fn replace(observed: &Observed, desired: Desired) -> Step {
     let Some(live) = observed.ownership(&desired.target).live() else {
         return decide(observed, desired);
     };
@@ -80,14 +81,14 @@ pub fn replace(observed: &Observed, desired: &Desired) -> Step {
     ])
 }
 
-pub fn expectation(observed: &Observed, desired: &Desired) -> Expectation {
+pub fn expectation(observed: &Observed, desired: Desired) -> Expectation {
     let previous = observed.record(&desired.target).cloned();
-    Expectation::new(labelled(observed, desired), &desired.hash_key, previous)
+    let hash_key = desired.hash_key.clone();
+    Expectation::new(labelled(observed, desired), &hash_key, previous)
 }
 
 /// The child with its name, its namespace, the spec's `commonMetadata` and our labels.
-pub fn labelled(observed: &Observed, desired: &Desired) -> Object {
-    let mut desired = desired.clone();
+pub fn labelled(observed: &Observed, mut desired: Desired) -> Object {
     if let Some(application) = observed.application() {
         desired = desired.with_metadata(application.at("/spec/commonMetadata"));
     }
