@@ -9,9 +9,11 @@ use super::schema::{self, Severity};
 use super::settings;
 use super::sources::{self, Depth, SIZE_LIMIT};
 use super::yaml::{self, Document, Flaw, Step};
+use crate::api::Metadata;
 use crate::error::{Error, Result};
 use crate::format::plural;
-use crate::objects::{Kind, Object, items, names, set};
+use crate::objects::{Kind, Object, entries, items, names, set};
+use crate::plan::check_metadata;
 use crate::{scan, text};
 
 /// An API group within this many edits of ours is a typo, and any other is someone else's.
@@ -233,6 +235,15 @@ impl Files {
             ));
         }
 
+        check_metadata("metadata", Some(&labels_and_annotations(metadata)))
+            .map_err(|cause| format!("{}: {cause}", location.field("metadata")))?;
+        if json["spec"].to_string().len() > names::LARGEST_ANNOTATIONS {
+            self.notes.push(format!(
+                "{location}: this is too large for the annotation that a plain `kubectl apply` \
+                 copies it into; apply it with --server-side"
+            ));
+        }
+
         // What `kubectl get` adds belongs to the object that it was read from.
         let kept = json!({
             "metadata": {
@@ -254,6 +265,18 @@ fn encrypted(location: &Location) -> String {
     format!(
         "{location}: this is encrypted with SOPS; decrypt it first, as in `sops decrypt FILE | app-reconciler ... -f -`"
     )
+}
+
+fn labels_and_annotations(metadata: &Value) -> Metadata {
+    let texts = |group: &str| {
+        let given = entries(&metadata[group]);
+        let texts = given.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())));
+        Some(texts.collect())
+    };
+    Metadata {
+        labels: texts("labels"),
+        annotations: texts("annotations"),
+    }
 }
 
 /// The key, `name` or `namespace`, whose value Kubernetes would refuse.
@@ -439,6 +462,31 @@ spec:
                 ),
                 "f:4: spec is beyond the limit of about 20,000 maps",
             ),
+            (
+                APP.replace("name: a", "name: a, labels: {team: MARK it}"),
+                "f:3: metadata.labels: the value of team is not valid",
+            ),
+            (
+                APP.replace(
+                    "name: a",
+                    &format!("name: a, annotations: {{a: {}}}", "x".repeat(256 << 10)),
+                ),
+                "f:3: metadata.annotations have over 256 KiB",
+            ),
+            (
+                APP.replace(
+                    "      secret:",
+                    &format!("      extensions: [{}]\n      secret:", "a,".repeat(65)),
+                ),
+                "f:12: spec.database.spec.extensions has 65 entries, and the limit is 64",
+            ),
+            (
+                APP.replace(
+                    "  template",
+                    "  disruptionBudget: {maxUnavailable: MARKMARKMARKMARK%}\n  template",
+                ),
+                "f:5: spec.disruptionBudget.maxUnavailable has 17 characters, and the limit is 16",
+            ),
             ("MARK".into(), "f:1: this is no Kubernetes object"),
             ("[".repeat(100_000), "f:1: "),
             (alias_bomb(), "aliases"),
@@ -490,6 +538,25 @@ spec:
             note.contains("it belongs at spec.minReadySeconds"),
             "{note}"
         );
+    }
+
+    #[test]
+    fn metadata_that_the_server_takes_is_taken() {
+        let metadata = "name: a, labels: {a: null, b: ''}, annotations: {Example.com/A: any text}";
+        assert_eq!(
+            read(&APP.replace("name: a", metadata)).unwrap().notes,
+            [""; 0]
+        );
+    }
+
+    #[test]
+    fn a_manifest_that_is_too_large_for_a_plain_apply_gets_a_note() {
+        let files = format!(
+            "  files: {{/a: \"{}\"}}\n  template",
+            "x\\n".repeat(100_000)
+        );
+        let note = &read(&APP.replace("  template", &files)).unwrap().notes[0];
+        assert!(note.contains("--server-side"), "{note}");
     }
 
     #[test]

@@ -136,6 +136,21 @@ impl<'a> Type<'a> {
         };
         Some(expected.into())
     }
+
+    /// Completes "it has ..." for a list or a text that is longer than the CRD allows.
+    fn excess(&self, value: &Value) -> Option<String> {
+        let (length, unit, limit) = match value {
+            Value::Array(items) => (items.len(), "entries", &self.schema["maxItems"]),
+            Value::String(text) => (
+                text.chars().count(),
+                "characters",
+                &self.schema["maxLength"],
+            ),
+            _ => return None,
+        };
+        let limit = limit.as_u64().filter(|limit| length as u64 > *limit)?;
+        Some(format!("{length} {unit}, and the limit is {limit}"))
+    }
 }
 
 /// Walks a value beside its schema.
@@ -158,6 +173,11 @@ impl Checker {
             let message = format!("{} must be {expectation}", self.shown_path());
             self.report(Severity::Error, message);
             return;
+        }
+
+        if let Some(excess) = expected.excess(value) {
+            let message = format!("{} has {excess}; shorten it", self.shown_path());
+            return self.report(Severity::Error, message);
         }
 
         for (index, item) in items(value).iter().enumerate() {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::objects::{Kind, Object, Ref, entries, set};
 use crate::text::from_base64;
 
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::objects::names::LAST_APPLIED;
 
 /// By namespace and name.
 #[derive(Debug, Default)]

@@ -133,7 +133,7 @@ fn explain(error: &Error) -> String {
         | Error::AliasReplayStackDepthExceeded { .. } => {
             format!(
                 "this is more than {MAX_DEPTH} levels deep, \
-                 or more than {MAX_NODES} values with its aliases expanded; simplify it"
+                 or has more than {MAX_NODES} values or too much text with its aliases expanded; simplify it"
             )
         }
         Error::ExternalMessage { msg, .. } => {

@@ -68,6 +68,8 @@ pub const REVISION: &str = "example.delivion.de/revision";
 
 /// kubectl's copy of the file that it last applied.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// Kubernetes' limit on all of an object's annotations together, in bytes.
+pub const LARGEST_ANNOTATIONS: usize = 256 << 10;
 
 /// CloudNativePG stops a Cluster while this is "on".
 pub const HIBERNATION: &str = "cnpg.io/hibernation";

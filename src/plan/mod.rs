@@ -42,7 +42,7 @@ pub use model::{
     Source, Unavailable, View, WriteId, pod,
 };
 pub use release::rollback;
-pub use spec::App;
+pub use spec::{App, check_metadata};
 
 use crate::api::{ApplicationStatus, NoticeReason, Reason};
 use crate::objects::{Object, Ref};

@@ -61,7 +61,7 @@ fn check_route(expose: &Expose) -> Result<(), String> {
     if let Some(ingress) = &expose.ingress {
         check_name("ingress.className", given(&ingress.class_name))?;
         check_name("ingress.tlsSecret", given(&ingress.tls_secret))?;
-        metadata::check_keys("spec.expose.ingress.annotations", &ingress.annotations)?;
+        metadata::check_annotations("spec.expose.ingress.annotations", &ingress.annotations)?;
     }
     if let Some(gateway) = &expose.gateway {
         check_name("gateway.name", Some(&gateway.name))?;

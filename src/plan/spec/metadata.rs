@@ -1,10 +1,12 @@
-//! Checks labels and annotations for children. A bad one in `commonMetadata` would otherwise have
+//! Checks labels and annotations. A bad one in `commonMetadata` would otherwise have
 //! the server refuse every child.
 
 use std::collections::BTreeMap;
 
 use crate::api::Metadata;
 use crate::objects::names;
+
+type Texts = BTreeMap<String, String>;
 
 const SYNTAX: &str =
     "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
@@ -13,8 +15,8 @@ pub fn check(path: &str, metadata: Option<&Metadata>) -> Result<(), String> {
     let Some(metadata) = metadata else {
         return Ok(());
     };
-    check_keys(&format!("{path}.labels"), &metadata.labels)?;
-    check_keys(&format!("{path}.annotations"), &metadata.annotations)?;
+    check_keys(&format!("{path}.labels"), &metadata.labels, is_key)?;
+    check_annotations(&format!("{path}.annotations"), &metadata.annotations)?;
     for (key, value) in metadata.labels.iter().flatten() {
         if !value.is_empty() && !is_word(value) {
             return Err(format!(
@@ -25,7 +27,21 @@ pub fn check(path: &str, metadata: Option<&Metadata>) -> Result<(), String> {
     Ok(())
 }
 
-pub fn check_keys(path: &str, map: &Option<BTreeMap<String, String>>) -> Result<(), String> {
+pub fn check_annotations(path: &str, map: &Option<Texts>) -> Result<(), String> {
+    let lengths = map
+        .iter()
+        .flatten()
+        .map(|(key, value)| key.len() + value.len());
+    if lengths.sum::<usize>() > names::LARGEST_ANNOTATIONS {
+        return Err(format!(
+            "{path} have over 256 KiB, which is Kubernetes' limit; shorten them"
+        ));
+    }
+    // Unlike a label's, the prefix may have capitals.
+    check_keys(path, map, |key| is_key(&key.to_ascii_lowercase()))
+}
+
+fn check_keys(path: &str, map: &Option<Texts>, is_key: fn(&str) -> bool) -> Result<(), String> {
     let mut keys = map.iter().flat_map(BTreeMap::keys);
     match keys.find(|key| !is_key(key)) {
         Some(key) => Err(format!(

@@ -27,6 +27,7 @@ use serde_json::{Value, json};
 pub use backup::{Backups, Origin, Place};
 pub use commands::{migration_timeout, run_timeout};
 pub use external_secret::ExternalSecret;
+pub use metadata::check as check_metadata;
 pub use schedule::never_comes;
 pub use settings::Setting;
 
@@ -180,7 +181,8 @@ fn undecodable(error: serde_path_to_error::Error<serde_json::Error>) -> String {
     match cause.rsplit_once(", expected ") {
         Some((_, "struct ApplicationSpec")) => {
             format!(
-                "spec is missing, or nested too deeply to be read, or beyond {}",
+                "spec is missing, or nested too deeply to be read, or beyond {}; \
+                 `app-reconciler render -f FILE` says which",
                 crate::scan::SPEC_LIMIT
             )
         }
