@@ -9,6 +9,7 @@ use strum::{Display, EnumString};
 
 use super::{Ledger, Release, Serving};
 use crate::objects::{Object, Ref};
+use crate::text::shorten;
 
 /// The CRD's default for `observedGeneration`. Flux takes an object with none for healthy.
 const NEVER_OBSERVED: i64 = -1;
@@ -152,11 +153,14 @@ pub enum NoticeReason {
     OldOperator,
 }
 
+/// A message may quote the spec or a child, and a status that is too large cannot be stored.
+pub const LONGEST_MESSAGE: usize = 8 << 10;
+
 impl Notice {
     pub fn new(reason: NoticeReason, message: impl Into<String>) -> Self {
         Self {
             reason: reason.to_string(),
-            message: message.into(),
+            message: shorten(&message.into(), LONGEST_MESSAGE),
         }
     }
 

@@ -69,7 +69,7 @@ impl Login {
         let password = Hidden(text(settings, names::PASSWORD, "")?);
         if user.len() > NAME_BYTES || database.len() > NAME_BYTES {
             return Err(format!(
-                "PostgreSQL cuts names at {NAME_BYTES} bytes: shorten POSTGRES_USER or POSTGRES_DB"
+                "PostgreSQL cuts names at {NAME_BYTES} bytes: shorten dbname, POSTGRES_DB or POSTGRES_USER"
             ));
         }
         if is_reserved_user(&user) {

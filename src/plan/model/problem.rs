@@ -1,7 +1,8 @@
 //! Why a condition is false.
 
-use crate::api::{Blocker, ConditionType, Reason};
+use crate::api::{Blocker, ConditionType, LONGEST_MESSAGE, Reason};
 use crate::objects::{Object, Ref};
+use crate::text::shorten;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
@@ -126,10 +127,29 @@ impl Problem {
         Self {
             condition,
             reason,
-            message: message.into(),
+            message: shorten(&message.into(), LONGEST_MESSAGE),
             impact,
             stalls: reason.is_stalling(),
             blocker: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::{Notice, NoticeReason};
+
+    #[test]
+    fn no_message_is_too_long_for_a_status() {
+        let long = "x".repeat(1 << 20);
+        assert_eq!(
+            Problem::sync(Reason::Conflict, &long).message.len(),
+            8 << 10
+        );
+        assert_eq!(
+            Notice::new(NoticeReason::Kept, &long).message.len(),
+            8 << 10
+        );
     }
 }

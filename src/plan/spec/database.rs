@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::object_name;
 use crate::api::{DatabaseSpec, DeletionPolicy, given};
-use crate::objects::{entries, items, quantity};
+use crate::objects::{Kind, entries, items, quantity};
 
 const MAX_INSTANCES: i32 = 32;
 /// PostgreSQL silently cuts a longer name.
@@ -36,6 +37,10 @@ const RESERVED_PARAMETERS: &[(&str, &[&str])] = &[
 
 pub fn check(database: &DatabaseSpec) -> Result<(), String> {
     check_size("disksize", &database.size())?;
+    if let Some(class) = given(&database.storage_class_name) {
+        object_name(Kind::PersistentVolumeClaim, class)
+            .map_err(|cause| format!("storageClassName {cause}"))?;
+    }
     if !(0..=MAX_INSTANCES).contains(&database.instances()) {
         return Err(format!(
             "clustersize: use a number from 0 to {MAX_INSTANCES}"

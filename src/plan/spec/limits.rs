@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::shapes;
 use crate::objects::{entries, items};
 use crate::plan::model::pod;
+use crate::text::shorten;
 
 const MOST_CONTAINERS: usize = 100;
 /// Of workers, and of scheduled jobs. The CRD has this limit too.
@@ -21,7 +22,7 @@ const LARGEST_KIB: [(&str, usize); 3] = [
     ("/strategy", 2),
 ];
 /// These go into several children, or into several containers of each.
-const LARGEST_SHARED_KIB: [(&str, usize); 9] = [
+const LARGEST_SHARED_KIB: [(&str, usize); 11] = [
     ("/database/spec/resources", 2),
     ("/database/spec/podSecurityContext", 8),
     ("/database/spec/nodeSelector", 32),
@@ -31,6 +32,23 @@ const LARGEST_SHARED_KIB: [(&str, usize); 9] = [
     ("/database/spec/cloudNativePG", 128),
     ("/valkey/resources", 2),
     ("/expose", 256),
+    ("/migrate/accept", 64),
+    ("/migrate/rehearsalSecrets", 32),
+];
+/// Of a name, an image, an address and the like. A child may hold one many times.
+const LONGEST_TEXT_KIB: usize = 16;
+/// The fields that may hold long texts, or that limits of their own cover.
+const FREE_TEXT: [&str; 10] = [
+    "annotations",
+    "args",
+    "cloudNativePG",
+    "command",
+    "data",
+    "deploymentstatus",
+    "files",
+    "parameters",
+    "stringData",
+    "template",
 ];
 /// With `restartOnChange` or a rehearsal we read them all, and each may have a megabyte.
 const MOST_NAMED_OBJECTS: usize = 64;
@@ -75,6 +93,7 @@ pub fn check(spec: &Value) -> Result<(), String> {
         size_within(spec, &pointer, LARGEST_MERGED_KIB)?;
     }
     check_named_objects(spec)?;
+    check_texts(spec).map_err(|cause| format!("spec{cause}"))?;
 
     let of_single_workloads: usize = ["/migrate", "/workers", "/cronJobs"]
         .map(|it| size(spec, it))
@@ -110,6 +129,25 @@ fn size_within(spec: &Value, pointer: &str, most_kib: usize) -> Result<usize, St
         ));
     }
     Ok(bytes)
+}
+
+/// The error continues the value's path.
+fn check_texts(value: &Value) -> Result<(), String> {
+    let kib = value.as_str().map_or(0, str::len).div_ceil(1024);
+    if kib > LONGEST_TEXT_KIB {
+        return Err(format!(
+            " has {kib} KiB, and the limit is {LONGEST_TEXT_KIB} KiB; shorten it"
+        ));
+    }
+    for (index, item) in items(value).iter().enumerate() {
+        check_texts(item).map_err(|cause| format!("[{index}]{cause}"))?;
+    }
+    for (key, field) in entries(value) {
+        if !FREE_TEXT.contains(&key.as_str()) {
+            check_texts(field).map_err(|cause| format!(".{}{cause}", shorten(key, 64)))?;
+        }
+    }
+    Ok(())
 }
 
 fn check_named_objects(spec: &Value) -> Result<(), String> {
@@ -211,7 +249,8 @@ mod tests {
             let pod = json!({"initContainers": maps(1), "containers": maps(count)});
             json!({"template": {"spec": pod}})
         };
-        let labelled = |bytes: usize| json!({"commonMetadata": "x".repeat(bytes - 2)});
+        let labelled =
+            |bytes: usize| json!({"commonMetadata": {"annotations": "x".repeat(bytes - 18)}});
         let decoding = |keys: usize| {
             let mut spec = containers(99);
             spec["externalsecret"] = json!({"env": true, "base64Keys": vec!["KEYSTORE"; keys]});
@@ -231,6 +270,9 @@ mod tests {
             json!({"restartOnChange": true, "template": {"spec": {"volumes": Value::from_iter(volumes)}}})
         };
         let jobs = |count| json!({"cronJobs": maps(count)});
+        let zoned = |bytes: usize| json!({"cronJobs": [{"timeZone": "x".repeat(bytes), "args": ["x".repeat(20_000)]}]});
+        let accepting =
+            |count| json!({"migrate": {"accept": {"changes": vec!["orders.note"; count]}}});
         for (within, beyond, limit) in [
             (
                 containers(99),
@@ -298,6 +340,16 @@ mod tests {
                 "spec.strategy has 40 KiB as JSON, and the limit is 2 KiB",
             ),
             (commanding(8000), commanding(9000), "the limit is 512 KiB"),
+            (
+                zoned(16 << 10),
+                zoned((16 << 10) + 1),
+                "spec.cronJobs[0].timeZone has 17 KiB, and the limit is 16 KiB",
+            ),
+            (
+                accepting(4000),
+                accepting(80_000),
+                "spec.migrate.accept has",
+            ),
             (
                 tolerating(10_000),
                 tolerating(12_000),

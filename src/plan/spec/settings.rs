@@ -2,10 +2,14 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use super::metadata::check_annotations;
 use super::object_name;
 use crate::api::{ApplicationSpec, DatabaseSpec, Embedded, given};
 use crate::objects::{Data, Kind, Ref, names};
 use crate::text::from_base64;
+
+/// Kubernetes' limit on the values of a Secret or a ConfigMap, in bytes.
+const LARGEST_DATA: usize = 1 << 20;
 
 pub struct Setting {
     pub target: Ref,
@@ -55,6 +59,10 @@ fn read_one(
 ) -> Result<Option<Setting>, String> {
     let data = decode(kind, embedded)?;
     let metadata = embedded.metadata.clone().unwrap_or_default();
+    if data.values().map(Vec::len).sum::<usize>() > LARGEST_DATA {
+        return Err("its values have over 1 MiB, which is Kubernetes' limit; shorten them".into());
+    }
+    check_annotations("metadata.annotations", &metadata.annotations)?;
     let name = match given(&metadata.name) {
         Some(name) => name,
         None if data.is_empty() => return Ok(None),
