@@ -1,6 +1,7 @@
 //! Which Applications are this process's: namespaces and a label selector.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use kube::core::{Selector, SelectorExt};
 
@@ -24,6 +25,21 @@ pub struct Part(usize);
 pub(super) struct Collection {
     pub part: Part,
     pub kind: Kind,
+}
+
+/// Completes "there is no Application in ...".
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.parts.iter();
+        let namespaces: Vec<&str> = parts
+            .map(|part| part.as_deref().unwrap_or("any namespace"))
+            .collect();
+        f.write_str(&namespaces.join(", "))?;
+        match &self.selector {
+            Some(selector) => write!(f, " with the labels {selector}"),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Scope {

@@ -350,6 +350,9 @@ impl<'a> Reconciler<'a> {
     /// How a run with `--once` ends.
     fn verdict(&self) -> Result<()> {
         self.feed.check()?;
+        if self.previous.is_empty() && self.writes == 0 {
+            tracing::info!("there is no Application in {}", self.cluster.scope);
+        }
         let failed: Vec<String> = self.schedule.failed().map(AppId::to_string).collect();
         if failed.is_empty() {
             return Ok(());

@@ -31,8 +31,12 @@ fn the_shipped_crd_is_the_generated_one() {
 #[test]
 fn the_crd_explains_itself_and_refuses_what_could_never_work() {
     let ns = Ns::on(&BARE);
-    let explained = ns.kubectl(&["explain", "appr.spec.database.spec.disksize"]);
-    assert_has(explained.ok(), "It can grow, never shrink");
+    // The server publishes a CRD's schema a little after it serves its objects.
+    let explained = wait_for("the schema", || {
+        let explained = ns.kubectl(&["explain", "appr.spec.database.spec.disksize"]);
+        (explained.code == 0).then_some(explained.out)
+    });
+    assert_has(explained, "It can grow, never shrink");
 
     let refusal = |name: &str, spec: Value| {
         let manifest = application(name, spec).to_string();

@@ -1,5 +1,8 @@
 //! What bounds the reconciler's memory: the limits on a spec, and the objects that it does not hold.
 
+use std::io::Read;
+use std::process::Stdio;
+
 use crate::support::server::Source;
 use crate::support::*;
 
@@ -31,6 +34,75 @@ fn a_spec_beyond_a_limit_is_refused_and_what_runs_stays() {
     ns.edit("web", image("web:2"));
     ns.once();
     ns.synced("web");
+}
+
+#[test]
+fn a_text_that_no_child_could_hold_is_refused_before_the_database_is_touched() {
+    let ns = Ns::on(&BARE);
+    ns.app("web", database(json!({})));
+    ns.once();
+    let before = ns.children();
+    for (field, value, cause) in [
+        (
+            "secret",
+            json!({"stringData": {"A": "x".repeat(1100 << 10)}}),
+            "values have over 1 MiB",
+        ),
+        (
+            "secret",
+            json!({"metadata": {"annotations": {"a": "x".repeat(300 << 10)}}}),
+            "annotations have over 256 KiB",
+        ),
+        (
+            "image",
+            "x".repeat(900 << 10).into(),
+            "image has 900 KiB, and the limit is 16 KiB",
+        ),
+        (
+            "storageClassName",
+            "Fast_SSD".into(),
+            "storageClassName is not a valid name",
+        ),
+    ] {
+        ns.edit("web", database(json!({field: value})));
+        ns.run(&["--once"]).exits(1);
+        assert_has(ns.condition("web", "Synced", "InvalidSpec"), cause);
+        ns.assert_unchanged(&before);
+        ns.edit("web", database(json!({field: null})));
+    }
+}
+
+#[test]
+fn render_needs_no_more_memory_for_more_applications() {
+    let apps = (0..250).map(|n| application(&format!("app-{n}"), database(json!({}))).to_string());
+    let input = Vec::from_iter(apps).join("\n---\n");
+    let ns = Ns::on(&BARE);
+    let file = ns.file("apps.yaml", input);
+    let mut render = binary();
+    render
+        .args(["render", "-f"])
+        .arg(file)
+        .stdout(Stdio::piped());
+    let mut child = render.spawn().unwrap();
+    // It lives until we have read the rest.
+    let mut output = child.stdout.take().unwrap();
+    output.read_exact(&mut vec![0; 8 << 20]).unwrap();
+    let peak = peak_memory_of(&child);
+    drop(output);
+    assert!(child.wait().unwrap().success());
+    assert!(peak < 70.0, "{peak} MiB");
+}
+
+#[test]
+fn a_scope_with_nothing_in_it_is_named() {
+    let ns = Ns::on(&BARE);
+    ns.app("web", json!({}));
+    let scope = format!("{} with the labels shard=a", ns.name);
+    assert_has(
+        ns.run(&["status", "web", "-l", "shard=a"]).exits(1).err,
+        &scope,
+    );
+    assert_has(ns.run(&["--once", "-l", "shard=a"]).exits(0).err, &scope);
 }
 
 #[test]

@@ -129,12 +129,8 @@ impl Process {
         });
     }
 
-    /// The most memory that it has held, in MiB.
     pub fn peak_memory(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let (_, after_label) = status.split_once("VmHWM:").unwrap();
-        let kibibytes = after_label.split_whitespace().next().unwrap();
-        kibibytes.parse::<f64>().unwrap() / 1024.0
+        peak_memory_of(&self.child)
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -234,4 +230,12 @@ impl std::ops::Deref for Reconciler {
     fn deref(&self) -> &Process {
         &self.process
     }
+}
+
+/// The most memory that it has held, in MiB.
+pub fn peak_memory_of(child: &Child) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    let (_, after_label) = status.split_once("VmHWM:").unwrap();
+    let kibibytes = after_label.split_whitespace().next().unwrap();
+    kibibytes.parse::<f64>().unwrap() / 1024.0
 }

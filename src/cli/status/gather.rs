@@ -92,7 +92,7 @@ pub async fn applications_named(cluster: &Cluster, name: &str) -> Result<Vec<Obj
         };
         return Err(Error::Message(format!(
             "there is no Application {name} in {}{near}; `app-reconciler status -A` lists them all",
-            searched_namespaces(cluster)
+            cluster.scope
         )));
     }
     Ok(applications)
@@ -286,14 +286,6 @@ fn describe_pod(pod: &Object) -> Child {
         terminations: trouble::terminations(pod),
         ..describe(pod)
     }
-}
-
-pub fn searched_namespaces(cluster: &Cluster) -> String {
-    let parts = cluster.scope.parts.iter();
-    let namespaces: Vec<&str> = parts
-        .map(|part| part.as_deref().unwrap_or("any namespace"))
-        .collect();
-    namespaces.join(", ")
 }
 
 #[cfg(test)]

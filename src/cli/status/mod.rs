@@ -43,10 +43,7 @@ async fn show_all(cluster: &Cluster, output_format: Format) -> Result<String> {
     Ok(match output_format {
         Format::Json => as_json(&summaries),
         Format::Text if summaries.is_empty() => {
-            format!(
-                "No Applications in {}.\n",
-                gather::searched_namespaces(cluster)
-            )
+            format!("No Applications in {}.\n", cluster.scope)
         }
         Format::Text => print::table(&summaries),
     })
