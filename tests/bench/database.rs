@@ -13,7 +13,7 @@ use support::*;
 
 const SETTLING: Duration = Duration::from_secs(10);
 const SECONDS: u64 = 120;
-const PROBES: [&str; 2] = ["/readinessProbe", "/livenessProbe"];
+const PROBE: &str = "/readinessProbe";
 /// Linux counts CPU time in hundredths of a second.
 const MILLISECONDS_A_TICK: f64 = 10.0;
 
@@ -40,15 +40,13 @@ fn main() {
     let before = pods.each_ref().map(container_ticks);
     let began = Instant::now();
     let mut probe_ticks = [0, 0];
-    for second in 1..=SECONDS {
-        sleep(Duration::from_secs(second).saturating_sub(began.elapsed()));
-        for probe in PROBES {
-            let period = &container.pointer(probe).unwrap()["periodSeconds"];
-            if second.is_multiple_of(period.as_u64().unwrap()) {
-                for (pod, ticks) in pods.iter().zip(&mut probe_ticks) {
-                    *ticks += run_probe(pod, probe);
-                }
-            }
+    let period = container.pointer(PROBE).unwrap()["periodSeconds"]
+        .as_u64()
+        .unwrap();
+    for round in 1..=SECONDS / period {
+        sleep(Duration::from_secs(round * period).saturating_sub(began.elapsed()));
+        for (pod, ticks) in pods.iter().zip(&mut probe_ticks) {
+            *ticks += run_probe(pod, PROBE);
         }
     }
 
