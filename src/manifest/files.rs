@@ -488,7 +488,11 @@ spec:
                 "f:5: spec.disruptionBudget.maxUnavailable has 17 characters, and the limit is 16",
             ),
             ("MARK".into(), "f:1: this is no Kubernetes object"),
-            ("[".repeat(100_000), "f:1: "),
+            (
+                format!("{{\n\"{}\": \"MARK\"}}", "k".repeat(2000)),
+                "f:2: a key has more than 1024 characters; shorten it",
+            ),
+            ("[".repeat(100_000), "f:1: this is more than 64 levels deep"),
             (alias_bomb(), "aliases"),
             ("#".repeat(9 << 20), "larger than 8 MiB"),
         ];
@@ -499,6 +503,18 @@ spec:
             assert!(message.contains(expected), "{message} lacks {expected}");
             assert!(!message.contains("MARK"), "{message} quotes a value");
         }
+    }
+
+    /// `kubectl get -o json` prints these characters as they are.
+    #[test]
+    fn json_may_hold_the_characters_that_yaml_has_to_escape() {
+        let value = "\u{7f} \u{80} \u{85} \u{9f} \u{2028} \u{feff} \u{fffe} \u{ffff} 😀";
+        let mut json = read(APP).unwrap().applications.remove(0).object.json;
+        json["spec"]["database"]["spec"]["secret"]["stringData"]["P"] = value.into();
+
+        let files = read(&format!("{json:#}")).unwrap();
+
+        assert_eq!(files.applications[0].object.json, json);
     }
 
     #[test]

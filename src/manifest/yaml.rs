@@ -1,6 +1,5 @@
 //! YAML or JSON text as the values that kubectl makes of it, with the line of each field.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::value::RawValue;
@@ -12,6 +11,8 @@ use crate::objects::items;
 
 const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 1_000_000;
+/// YAML's own rule, which JSON does not have.
+const MAX_KEY_LENGTH: usize = 1024;
 const MERGE_KEY: &str = "<<";
 
 /// One step on the way from a document to a value in it.
@@ -73,7 +74,8 @@ pub struct ParseError {
 
 /// The documents that are not empty.
 pub fn parse(text: &str) -> Result<Vec<Document>, ParseError> {
-    let text = &*with_separators(text);
+    let json = json_as_yaml(text);
+    let text = json.as_deref().unwrap_or(text);
     let options = serde_saphyr::options! {
         // `defaultMode: 0644`, as kubectl reads it.
         legacy_octal_numbers: true,
@@ -86,13 +88,14 @@ pub fn parse(text: &str) -> Result<Vec<Document>, ParseError> {
             max_nodes: MAX_NODES,
             max_events: 2 * MAX_NODES,
             max_documents: MAX_NODES,
+            simple_key_max_lookahead: MAX_KEY_LENGTH,
             enforce_alias_anchor_ratio: false,
         },
     };
     let written: Vec<Written> = serde_saphyr::from_str_multiple_with_options(text, options)
         .map_err(|error| ParseError {
             line: error.location().map_or(1, |location| location.line()),
-            cause: explain(&error),
+            cause: explain(&error, json.is_some()),
         })?;
     let documents = written.into_iter().map(|written| {
         let mut reader = Reader {
@@ -110,31 +113,52 @@ pub fn parse(text: &str) -> Result<Vec<Document>, ParseError> {
     Ok(documents.filter(|it| !it.value.is_null()).collect())
 }
 
-/// kubectl also reads JSON objects one after another, as `jq` prints them, which are no YAML.
-fn with_separators(text: &str) -> Cow<'_, str> {
+/// None if the text is no JSON. kubectl reads two things in JSON that YAML does not allow: objects
+/// one after another, as `jq` prints them, and unescaped characters that cannot be printed.
+fn json_as_yaml(text: &str) -> Option<String> {
     let values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
-    let objects: Result<Vec<&str>, _> = values.map(|it| it.map(RawValue::get)).collect();
-    match objects {
-        Ok(objects) if objects.len() > 1 => objects.join("\n--- ").into(),
-        _ => text.into(),
+    let objects = values.map(|it| it.ok().map(RawValue::get));
+    let objects: Vec<&str> = objects.collect::<Option<_>>()?;
+    if objects.len() > 1 {
+        Some(escape_unprintable(&objects.join("\n--- ")))
+    } else {
+        Some(escape_unprintable(text))
     }
 }
 
+/// In JSON these can only be inside a string, where the escape means the same.
+fn escape_unprintable(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
 /// The parser's own words can quote the input, so only its fixed phrases are passed on.
-fn explain(error: &Error) -> String {
+fn explain(error: &Error, is_json: bool) -> String {
     const QUOTE: &str =
         "if a value starts with a special character or holds \": \", put it in quotes";
+    let too_much = format!(
+        "this is more than {MAX_DEPTH} levels deep, \
+         or has more than {MAX_NODES} values or too much text with its aliases expanded; simplify it"
+    );
     match error.original_error() {
         Error::UnknownAnchor { .. } => format!("an alias has no anchor; {QUOTE}"),
         Error::Budget { .. }
         | Error::AliasError { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => {
-            format!(
-                "this is more than {MAX_DEPTH} levels deep, \
-                 or has more than {MAX_NODES} values or too much text with its aliases expanded; simplify it"
-            )
+        | Error::AliasReplayStackDepthExceeded { .. } => too_much,
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => too_much,
+        // In valid JSON, nothing else is wrong with a map.
+        Error::ExternalMessage { msg, .. } if is_json && msg.contains("a flow mapping") => {
+            format!("a key has more than {MAX_KEY_LENGTH} characters; shorten it")
         }
         Error::ExternalMessage { msg, .. } => {
             let before_any_quote = msg.split(['`', '\'', '"', ':']).next();
