@@ -27,9 +27,6 @@ fn main() {
     let ns = Ns::on(&plane);
     ns.app("shop", database(json!({"clustersize": 2})));
     ns.once();
-    if let Some(folder) = std::env::args().skip(1).find(|it| !it.starts_with('-')) {
-        use_scripts(&ns, Path::new(&folder));
-    }
 
     let node = Node::new(&ns, "shop", 15).with_wrappers_in(Path::new("/usr/bin"));
     let pods = [node.start(0), node.start(1)];
@@ -57,15 +54,6 @@ fn main() {
         let probes = millicores(probe_ticks[index]);
         let total = own + probes;
         println!("{role}: {total:.1}m (server and script {own:.1}m, probes {probes:.1}m)");
-    }
-}
-
-fn use_scripts(ns: &Ns, folder: &Path) {
-    for entry in fs::read_dir(folder).unwrap() {
-        let entry = entry.unwrap();
-        let name = entry.file_name().into_string().unwrap();
-        let script = fs::read_to_string(entry.path()).unwrap();
-        ns.patch("configmaps/shop-scripts", json!({"data": {name: script}}));
     }
 }
 
