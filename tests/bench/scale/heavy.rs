@@ -23,7 +23,7 @@ fn report(what: &str, began: Instant, reconciler: &Reconciler) {
 }
 
 /// There are no controllers and no kubelet, so this makes each database's claim, and reports the
-/// database as ready and the migration as done.
+/// database and Valkey as ready, and the backup and the migration as done.
 pub fn every_feature(count: usize) {
     let source = Source::new(r#"{"API_KEY": "a-value"}"#);
     let spec = json!({
@@ -33,27 +33,39 @@ pub fn every_feature(count: usize) {
         "cronJobs": [{"name": "report", "schedule": "0 6 * * *", "command": ["./report"]}],
         "expose": {"hosts": ["shop.example.com"], "ingress": {"tlsSecret": "shop-tls"}},
         "disruptionBudget": {"maxUnavailable": 1},
+        "generatedSecrets": [{"name": "SECRET_KEY"}],
+        "files": {"/app/settings.ini": "debug = false"},
+        "volumes": [{"name": "media", "mountPath": "/data", "size": "1Gi"}],
+        "valkey": {"enable": true},
         "externalsecret": {"url": source.server.url, "env": true},
         "database": {"enable": true, "spec": {
             "superuser": false,
             "extensions": ["pg_trgm"],
             "parameters": {"max_connections": "200"},
-            "backup": {"schedule": "0 3 * * *"},
+            "backup": {"schedule": "0 3 * * *", "keys": "Omit"},
         }},
     });
     let plane = Plane::start("");
     let ns = Ns::on(&plane);
+    ns.create("serviceaccounts", json!({"metadata": {"name": "default"}}));
     populate(&ns, count, || spec.clone());
     let began = Instant::now();
     let reconciler = start(&ns, Mode::Watch, &[]);
-    await_count(&ns, "statefulsets", count);
+    await_count(&ns, "statefulsets", 2 * count);
     sixteen_at_a_time(count, |n| {
         ns.claim(&name(n), 0, "standard");
         ns.roll_out(&format!("statefulsets/{}-statefulset", name(n)));
+        ns.roll_out(&format!("statefulsets/{}-valkey", name(n)));
     });
     await_count(&ns, "jobs", count);
     sixteen_at_a_time(count, |n| {
-        ns.end_job(&format!("jobs/{}-migrate", name(n)), 0);
+        let backup = format!("jobs/{}-backup-first", name(n));
+        ns.succeed_job(&backup, "stored ns/app/1-2/20260301T140000Z.dump");
+    });
+    sixteen_at_a_time(count, |n| {
+        let migration = format!("jobs/{}-migrate", name(n));
+        ns.wait_for(&migration);
+        ns.end_job(&migration, 0);
     });
     await_count(&ns, "cronjobs", 2 * count);
     report(&format!("{count} with every feature"), began, &reconciler);
