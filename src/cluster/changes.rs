@@ -38,6 +38,8 @@ pub struct Changes<'a> {
     cache: &'a RefCell<Cache>,
     kind: Kind,
     opened: Instant,
+    /// Counted from the answer, since a busy server may begin the term long after we asked.
+    end_is_due: Instant,
     /// Each change is one line.
     lines: Box<dyn AsyncBufRead + Unpin>,
 }
@@ -58,6 +60,7 @@ impl<'a> Changes<'a> {
             cache: &cluster.cache,
             kind: query.kind,
             opened,
+            end_is_due: Instant::now() + TERM,
             lines: Box::new(body.map_err(io::Error::other).into_async_read()),
         })
     }
@@ -65,7 +68,7 @@ impl<'a> Changes<'a> {
     /// None once the server has ended the watch in good order.
     pub async fn next(&mut self) -> Result<Option<Change>> {
         // A watch that is behind may run late, for as long as it keeps arriving.
-        let expected = (self.opened + TERM).max(Instant::now());
+        let expected = self.end_is_due.max(Instant::now());
         let mut line = String::new();
         match timeout_at((expected + GRACE).into(), self.lines.read_line(&mut line)).await {
             Ok(Ok(0)) => Ok(None),

@@ -89,6 +89,9 @@ pub fn inputs(flags: Flags, fetched: Option<Fetched>) -> Inputs {
 }
 
 pub async fn sync(cluster: &Cluster, id: AppId, mut memory: Memory, mut inputs: Inputs) -> Synced {
+    // A settled Application needs no request. Thousands of them in a row would hold the only
+    // thread, and with it the Lease's renewal, the watches and the health endpoints.
+    tokio::task::yield_now().await;
     let began = Instant::now();
     let (mut view, viewed) = match cached_view(cluster, &id).await {
         Ok(view) => (view, Ok(())),
@@ -221,5 +224,41 @@ fn add_unlisted(view: &mut View, unlisted: BTreeMap<Ref, Option<Packed>>) {
             let object = packed.and_then(|packed| packed.unpack());
             view.objects.entry(target).or_insert(object);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use http::Response;
+    use kube::client::Body;
+
+    use super::*;
+    use crate::cluster::{Client, Scope};
+
+    fn cluster_that_expects_no_request() -> Cluster {
+        async fn answer<T>(_request: T) -> std::io::Result<Response<Body>> {
+            panic!("the cache was not enough")
+        }
+        let new_pool = || Ok(kube::Client::new(tower::service_fn(answer), "shop"));
+        let scope = Scope {
+            parts: vec![None],
+            excluded: BTreeSet::new(),
+            selector: None,
+        };
+        Cluster::new(Client::new(String::new(), new_pool).unwrap(), scope)
+    }
+
+    #[tokio::test]
+    async fn a_sync_that_needs_no_request_still_lets_other_tasks_run() {
+        let cluster = cluster_that_expects_no_request();
+        let other_task = tokio::spawn(async {});
+        let id = AppId::new("shop", "web");
+        let inputs = inputs(Flags::default(), None);
+
+        let synced = sync(&cluster, id, Memory::default(), inputs).await;
+        assert_eq!(synced.outcome, Outcome::Fine);
+        assert!(other_task.is_finished(), "it never got a turn");
     }
 }

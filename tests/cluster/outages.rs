@@ -1,6 +1,8 @@
 //! The loop when etcd is restored, when connections go silent, and when it may not watch.
 
 use std::collections::BTreeSet;
+use std::thread::sleep;
+use std::time::Duration;
 
 use rustix::process::Signal;
 
@@ -240,6 +242,30 @@ fn neither_a_write_that_hangs_nor_a_renewal_makes_a_watch_list_again() {
     let whole_lists =
         count(|request| request.path.contains("limit=") && !request.path.contains("metadata.name"));
     assert_eq!(whole_lists, KINDS);
+}
+
+#[test]
+fn a_watch_that_the_server_is_slow_to_begin_is_not_taken_for_silent() {
+    let mut ns = Ns::on(&BARE);
+    let was_slow = Flag::default();
+    let proxy = Proxy::before(&mut ns, move |exchange| {
+        if exchange.is_watch() && exchange.is("GET", "/deployments?") && was_slow.set_first() {
+            // Longer than a watch may be silent once its end is due.
+            sleep(Duration::from_secs(7));
+        }
+        exchange.forward();
+    });
+    let reconciler = ns.start(Mode::Watch, &[]);
+
+    wait("the slow watch to be renewed", || {
+        let seen = proxy.server.seen().into_iter();
+        let watches = seen.filter(|it| it.path.contains("watch=true"));
+        watches
+            .filter(|it| it.path.contains("/deployments?"))
+            .count()
+            >= 2
+    });
+    assert_lacks(reconciler.log(), "no answer in time");
 }
 
 #[test]
