@@ -186,12 +186,16 @@ impl Reconciler {
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
-        let request = ureq::get(format!("http://{}{path}", self.address))
-            .config()
-            .http_status_as_error(false)
-            .proxy(None)
-            .build();
-        let mut reply = request.call().unwrap();
+        let ask = || {
+            ureq::get(format!("http://{}{path}", self.address))
+                .config()
+                .http_status_as_error(false)
+                .proxy(None)
+                .build()
+                .call()
+        };
+        // One reset connection proves nothing. A process that has died refuses the second too.
+        let mut reply = ask().or_else(|_| ask()).unwrap();
         let body = reply.body_mut().read_to_string().unwrap();
         (reply.status().as_u16(), body)
     }
